@@ -1,0 +1,1 @@
+//! Runs Threadline's three functions in one process.

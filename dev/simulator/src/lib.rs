@@ -1,0 +1,1 @@
+//! A strict Slack and Telegram on loopback, with a chat page.

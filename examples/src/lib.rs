@@ -1,0 +1,1 @@
+//! Agents extended in Rust.

@@ -1,0 +1,1 @@
+//! Threadline's delivery function: renders events and posts them.

@@ -1,0 +1,1 @@
+//! Threadline's ingress function: verifies a request, stores it and acknowledges.

@@ -1,0 +1,1 @@
+//! Threadline's turn function: admits inputs and runs sessions.

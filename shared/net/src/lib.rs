@@ -1,0 +1,1 @@
+//! Threadline's one HTTP client set-up.

@@ -1,0 +1,1 @@
+//! Ids, inputs, events and history: the words that Threadline's functions share.

@@ -1,0 +1,1 @@
+//! Threadline's session: a state machine with no I/O, clock or randomness.

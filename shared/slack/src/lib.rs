@@ -1,0 +1,1 @@
+//! Slack's payloads, signatures and blocks for Threadline, with no HTTP.

@@ -1,0 +1,1 @@
+//! Telegram's updates and messages for Threadline, with no HTTP.

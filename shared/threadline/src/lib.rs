@@ -1,0 +1,1 @@
+//! A durable AI agent in Slack, on AWS Lambda.

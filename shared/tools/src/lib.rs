@@ -1,0 +1,1 @@
+//! Threadline's tool interface and built-in tools.

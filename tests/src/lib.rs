@@ -1,0 +1,1 @@
+//! Threadline's end-to-end tests.
