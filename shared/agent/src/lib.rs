@@ -1,1 +1,5 @@
 //! Loads and checks a Threadline agent folder.
+
+mod config;
+
+pub use config::*;

@@ -1,1 +1,63 @@
 //! Threadline's one HTTP client set-up.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Mozilla's roots, compiled in: reading the system's would cost every cold start milliseconds.
+static TLS: LazyLock<rustls::ClientConfig> = LazyLock::new(|| {
+    let provider = rustls::crypto::ring::default_provider();
+    // Libraries that build a client of their own look for the process's default. A second install is harmless.
+    let _ = provider.clone().install_default();
+    let roots = rustls::RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+    rustls::ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default protocol versions")
+        .with_root_certificates(roots)
+        .with_no_client_auth()
+});
+
+/// A client that follows no redirects, so a credential goes only where it was addressed.
+pub fn builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .tls_backend_preconfigured(TLS.clone())
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .user_agent(concat!("threadline/", env!("CARGO_PKG_VERSION")))
+}
+
+/// A new client with a pool of its own. Keep it, and give each request a timeout.
+pub fn client() -> reqwest::Client {
+    builder().build().expect("the client's settings are fixed and valid")
+}
+
+/// The start of a response's body.
+pub struct Body {
+    pub bytes: Bytes,
+    /// There was more than the limit.
+    pub cut: bool,
+}
+
+/// Reads no more than `max_bytes`, whatever the server sends.
+pub async fn read_body(mut response: reqwest::Response, max_bytes: usize) -> Result<Body, reqwest::Error> {
+    let expected = response.content_length().map_or(0, |length| length.min(max_bytes as u64) as usize);
+    let mut bytes = BytesMut::with_capacity(expected);
+    while let Some(chunk) = response.chunk().await? {
+        let room = max_bytes - bytes.len();
+        bytes.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        if chunk.len() > room {
+            return Ok(Body { bytes: bytes.freeze(), cut: true });
+        }
+    }
+    Ok(Body { bytes: bytes.freeze(), cut: false })
+}
+
+/// The error with its causes, and without the URL, which can hold a token.
+pub fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

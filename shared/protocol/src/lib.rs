@@ -1,1 +1,32 @@
-//! Ids, inputs, events and history: the words that Threadline's functions share.
+//! The words that Threadline's functions share.
+//!
+//! An [`Input`] goes into a session, [`Event`]s come out of it, and its [`history`] is what the
+//! model reads. Nothing here knows a channel, and everything stored or queued goes through [`wire`].
+
+mod dispatch;
+mod event;
+pub mod history;
+mod id;
+mod input;
+mod intake;
+mod request;
+mod task;
+pub mod text;
+mod time;
+pub mod wire;
+
+pub use dispatch::{Dispatch, Dispatched, Draft, Progress, Status};
+pub use event::{
+    ActionInfo, ActionStatus, Event, Failure, Notice, NoticeKind, Record, Reply, ReplyKind, TurnInfo,
+    TurnOutcome,
+};
+pub use id::{
+    BlobKey, CallId, ErrorId, InputKey, MessageId, Principal, RequestId, Seq, SessionId, TaskId, TurnId, digest,
+};
+pub use input::{Attachment, Audience, Edit, Input, InputBody, Message, Origin, Post};
+pub use intake::{Alarm, Intake, Start, Target, Timer, Wake};
+pub use request::{
+    Answer, Choice, Question, QuestionOption, Request, RequestKind, RequestOutcome, RequestRoute, SignIn,
+};
+pub use task::{Assignment, Lineage, Spend, Surfaced, TaskInfo, TaskOutcome, TaskReport, Work};
+pub use time::Timestamp;

@@ -1,0 +1,22 @@
+use std::sync::Arc;
+
+use threadline_aws::{Blobs, Invoke, Queue, Secrets, Table, Timers};
+use url::Url;
+
+/// Everything outside the turn function. It has no way to a bot token or to the threads table.
+#[derive(Clone)]
+pub struct Ports {
+    /// Its clock tells the time.
+    pub sessions: Table,
+    /// The turns and timers queues, for changing the visibility of their messages.
+    pub turns: Arc<dyn Queue>,
+    pub timers_queue: Arc<dyn Queue>,
+    pub runs: Arc<dyn Queue>,
+    pub deliveries: Arc<dyn Queue>,
+    pub timers: Arc<dyn Timers>,
+    pub blobs: Arc<dyn Blobs>,
+    pub delivery: Arc<dyn Invoke>,
+    pub secrets: Arc<dyn Secrets>,
+    /// Where a browser reaches ingress, for OAuth callbacks. Ends in `/`.
+    pub public_url: Option<Url>,
+}

@@ -1,0 +1,251 @@
+//! An agent as the functions use it: checked, and with every default filled in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::Value;
+use threadline_protocol::{RequestRoute, Target};
+use url::Url;
+
+/// One agent folder. A subagent is an `Agent` too; only the root's channels, schedules and limits count.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    /// The bot's display name, or a subagent's folder name.
+    pub name: String,
+    pub description: String,
+    pub instructions: String,
+    pub model: ModelConfig,
+    /// The built-in tools that are on, by name: defaults, `enable` and `disable` already applied.
+    pub builtin_tools: BTreeSet<String>,
+    pub http_tools: Vec<HttpTool>,
+    pub connections: Vec<Connection>,
+    pub skills: Vec<Skill>,
+    pub subagents: BTreeMap<String, Arc<Agent>>,
+    pub schedules: Vec<Schedule>,
+    /// `None` when memory is off.
+    pub memory: Option<MemoryConfig>,
+    pub turns: TurnsConfig,
+    pub slack: SlackConfig,
+    pub telegram: TelegramConfig,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelConfig {
+    pub provider: Provider,
+    pub name: String,
+    pub base_url: Option<Url>,
+    pub context_window_tokens: u64,
+    pub max_output_tokens: Option<u64>,
+    /// `low`, `medium`, `high` and so on; `None` leaves it to the provider.
+    pub reasoning: Option<String>,
+    pub prompt_caching: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    OpenAi,
+    Anthropic,
+    Bedrock,
+    Demo,
+}
+
+/// When a tool's call needs a person's approval, who may give it, and where they are asked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ApprovalConfig {
+    pub when: ApprovalMode,
+    /// User ids, or whole principals. Empty means the turn's caller.
+    pub approvers: Vec<String>,
+    pub route: RequestRoute,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ApprovalMode {
+    #[default]
+    Never,
+    Once,
+    Always,
+}
+
+/// `tools/NAME.toml`.
+#[derive(Clone, Debug)]
+pub struct HttpTool {
+    pub name: String,
+    pub description: String,
+    pub label: Option<String>,
+    pub url: Url,
+    /// Values may refer to secrets as `${NAME}`.
+    pub headers: BTreeMap<String, String>,
+    pub input_schema: Value,
+    pub approval: ApprovalConfig,
+    pub idempotent: bool,
+    pub task: bool,
+    pub ends_turn: bool,
+    pub timeout: Duration,
+}
+
+/// `[connections.NAME]`: a remote MCP server.
+#[derive(Clone, Debug)]
+pub struct Connection {
+    pub name: String,
+    /// As people see it, such as `Linear`.
+    pub label: String,
+    pub description: String,
+    pub url: Url,
+    /// The app's credential, if any. Values may refer to secrets as `${NAME}`.
+    pub headers: BTreeMap<String, String>,
+    /// Set when each person signs in for themselves.
+    pub oauth: Option<OAuthConfig>,
+    /// For the tools that the server does not mark read-only. `Always` unless the author says otherwise.
+    pub approval: ApprovalConfig,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct OAuthConfig {
+    pub scopes: Vec<String>,
+    /// For a server that does not register clients itself.
+    pub client_id: Option<String>,
+    /// Refers to a secret as `${NAME}`.
+    pub client_secret: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    pub body: String,
+    /// The other files of its folder, by relative path.
+    pub files: BTreeMap<String, Bytes>,
+}
+
+/// `schedules/NAME.md`.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub name: String,
+    /// Five fields.
+    pub cron: String,
+    /// An IANA name.
+    pub timezone: String,
+    pub target: Target,
+    pub prompt: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct MemoryConfig {}
+
+/// `[turns]`.
+#[derive(Clone, Debug)]
+pub struct TurnsConfig {
+    /// Whether the caller's new message steers a running turn (the default) or waits for its end.
+    pub steer: bool,
+    /// The budgets of one turn and all its subagents: 200, 5,000,000 and 100 by default.
+    pub max_steps: u64,
+    pub max_tokens: u64,
+    pub max_tasks: u64,
+    /// Turns in a row that other bots may cause in one thread: 5 by default.
+    pub max_bot_turns: u32,
+    /// How long an idle session lives: 30 days by default.
+    pub session_lifetime: Duration,
+    /// Where `ask_question` and a tool's questions go.
+    pub question_route: RequestRoute,
+}
+
+/// `[slack]`.
+#[derive(Clone, Debug, Default)]
+pub struct SlackConfig {
+    /// `None` admits everyone in the organisation.
+    pub allow_users: Option<BTreeSet<String>>,
+    /// `None` admits every channel. Direct messages are governed by `direct_messages`.
+    pub allow_channels: Option<BTreeSet<String>>,
+    /// On by default.
+    pub direct_messages: bool,
+    pub allow_bots: bool,
+    /// People from other organisations, in Slack Connect channels.
+    pub allow_external: bool,
+    /// Answer every message in a thread that has a session, mentioned or not.
+    pub follow_threads: bool,
+    pub thread_context: ThreadContext,
+    /// By channel id.
+    pub channels: BTreeMap<String, ChannelConfig>,
+    pub commands: Vec<SlashCommand>,
+    pub shortcuts: Vec<Shortcut>,
+    /// Bot events beyond the usual ones, for `on_event`.
+    pub extra_events: Vec<String>,
+    pub extra_scopes: Vec<String>,
+    /// Further bot identities, each served at `/slack/<name>`.
+    pub endpoints: Vec<String>,
+    pub status_api: StatusApi,
+    pub streaming: Streaming,
+    /// Let the model's text notify a channel or a group.
+    pub allow_broadcasts: bool,
+    pub unfurl_links: bool,
+    pub suggested_prompts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ChannelConfig {
+    /// Added to the agent's instructions.
+    pub instructions: Option<String>,
+    /// Another model of the same provider.
+    pub model: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SlashCommand {
+    /// With its slash.
+    pub command: String,
+    pub description: String,
+    /// Whether its text starts a turn when no hook takes it. On by default.
+    pub starts_turn: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Shortcut {
+    pub callback_id: String,
+    pub name: String,
+    pub description: String,
+    /// On a message's menu, rather than global.
+    pub on_message: bool,
+}
+
+/// Which earlier messages the agent gets when it is mentioned inside a thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ThreadContext {
+    #[default]
+    LastAgentReply,
+    ThreadRoot,
+    Off,
+}
+
+/// The status API to try first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StatusApi {
+    /// `assistant.threads.setStatus`.
+    #[default]
+    Text,
+    /// `agents.sessions.setStatus`.
+    Session,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Streaming {
+    #[default]
+    Off,
+    Dm,
+    Always,
+}
+
+/// `[telegram]`.
+#[derive(Clone, Debug, Default)]
+pub struct TelegramConfig {
+    /// `None`, when the author made no choice, admits nobody.
+    pub allow: Option<TelegramAllow>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TelegramAllow {
+    Anyone,
+    Users(BTreeSet<i64>),
+}

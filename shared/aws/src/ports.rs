@@ -1,0 +1,93 @@
+//! What the functions need from AWS besides DynamoDB. Each port has an AWS side and a local twin.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use secrecy::SecretString;
+use threadline_protocol::{BlobKey, Timer, wire};
+
+/// A call to AWS failed, and may still have taken effect. Every handler's answer is the same: fail
+/// the message, so that it comes again. The text is for the log and holds no payload.
+#[derive(Debug, thiserror::Error)]
+#[error("{operation}: {cause}")]
+pub struct PortError {
+    pub operation: &'static str,
+    pub cause: String,
+}
+
+impl PortError {
+    pub fn new(operation: &'static str, cause: impl ToString) -> Self {
+        Self { operation, cause: cause.to_string() }
+    }
+
+    /// From an SDK error, with its chain of causes.
+    pub fn sdk(operation: &'static str, error: &dyn std::error::Error) -> Self {
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        Self::new(operation, causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
+}
+
+impl From<wire::DecodeError> for PortError {
+    fn from(error: wire::DecodeError) -> Self {
+        Self::new("decode", error)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Outgoing {
+    /// Messages of a group are handled in order. Use a digest, never a foreign id.
+    pub group: String,
+    /// A repeat within five minutes is dropped. `None` makes the message unlike any other.
+    pub dedup: Option<String>,
+    pub body: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Received {
+    pub id: String,
+    pub receipt: String,
+    /// Empty on a standard queue.
+    pub group: String,
+    pub body: String,
+    /// 1 the first time. Crashes, backoff and failed batch-mates all count.
+    pub receive_count: u32,
+}
+
+/// A FIFO queue. A body of any size is accepted, and its handler receives it whole.
+#[async_trait]
+pub trait Queue: Send + Sync {
+    async fn send(&self, message: Outgoing) -> Result<(), PortError>;
+
+    /// Hides a received message for this long from now. Its group waits with it.
+    async fn change_visibility(&self, receipt: &str, hidden_for: Duration) -> Result<(), PortError>;
+}
+
+#[async_trait]
+pub trait Timers: Send + Sync {
+    /// Hands admit an `Intake::Timer` around its due time, at least once. Admit sets an early one again.
+    async fn set(&self, timer: &Timer) -> Result<(), PortError>;
+}
+
+#[async_trait]
+pub trait Blobs: Send + Sync {
+    async fn put(&self, key: &BlobKey, bytes: Bytes) -> Result<(), PortError>;
+
+    async fn get(&self, key: &BlobKey) -> Result<Option<Bytes>, PortError>;
+
+    /// Deletes every blob whose key starts with `prefix`, which ends in `/`.
+    async fn delete_prefix(&self, prefix: &str) -> Result<(), PortError>;
+}
+
+/// A synchronous call of another function, with JSON each way.
+#[async_trait]
+pub trait Invoke: Send + Sync {
+    async fn invoke(&self, payload: String) -> Result<Bytes, PortError>;
+}
+
+/// The secrets that one function may read, by the name of their environment variable.
+#[async_trait]
+pub trait Secrets: Send + Sync {
+    /// `None` when it is not set, or is empty.
+    async fn get(&self, name: &str) -> Result<Option<SecretString>, PortError>;
+}

@@ -1,0 +1,134 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Answer, Assignment, BlobKey, ErrorId, InputKey, MessageId, Principal, Surfaced, TaskReport, Timestamp,
+};
+
+/// Something that happened to a session. It waits in the session's inbox until a commit consumes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub key: InputKey,
+    /// When it happened. A session takes its inputs in this order.
+    pub at: Timestamp,
+    pub body: InputBody,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputBody {
+    Message(Box<Message>),
+    Edit(Edit),
+    Answer(Answer),
+    /// Stop the turn and every task of it.
+    Cancel,
+    Compact,
+    /// Forget the history and keep the rest.
+    Clear,
+    /// Cancel, then begin a fresh session under the same id.
+    Reset,
+    /// A timer fired. The session works out from the time what is due.
+    Tick,
+    /// Delivery gave up on the last reply.
+    Undelivered(ErrorId),
+    /// From a parent: do this work.
+    Assign(Box<Assignment>),
+    /// From a task to its parent.
+    Report(Box<TaskReport>),
+    /// From a task to the root, which owns the thread.
+    Surface(Box<Surfaced>),
+}
+
+/// Who can read a conversation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Audience {
+    Public,
+    Private,
+    /// Private for titles and logs, public for what may be shown.
+    #[default]
+    Unknown,
+}
+
+/// What kind of sender caused a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Person,
+    Bot,
+    /// A schedule, a hook or a direct invocation: no message came from the channel.
+    Proactive,
+}
+
+/// Someone's words, as the model is to see them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Post {
+    pub id: MessageId,
+    /// Facts from the channel's adapter, such as the sender's id. The model sees them beside the text.
+    pub attributes: Vec<(String, String)>,
+    /// Markdown. The session wraps and escapes it.
+    pub text: String,
+}
+
+/// An admitted message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub post: Post,
+    pub principal: Principal,
+    pub origin: Origin,
+    pub audience: Audience,
+    /// The text without the mention that addressed it, where that differs: a title, or a typed answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub words: Option<String>,
+    /// A hook's title for the session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// Earlier messages of the thread, oldest first. The session skips those that it has seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Post>,
+    /// Notes for the model: a hook's extra context, or why an attachment is missing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub context: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// The request whose prompt this message replies to. If that is still open, the message answers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replies_to: Option<crate::RequestId>,
+}
+
+impl Message {
+    pub fn new(post: Post, principal: Principal, origin: Origin) -> Self {
+        Self {
+            post,
+            principal,
+            origin,
+            audience: Audience::Unknown,
+            words: None,
+            title: None,
+            earlier: Vec::new(),
+            context: Vec::new(),
+            attachments: Vec::new(),
+            replies_to: None,
+        }
+    }
+
+    pub fn words(&self) -> &str {
+        self.words.as_deref().unwrap_or(&self.post.text)
+    }
+}
+
+/// The new text of a message. A session that was never given the message ignores it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub post: Post,
+    pub principal: Principal,
+}
+
+/// A checked file, stored under its session's blob prefix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    /// Judged from the bytes, not from what the sender claimed.
+    pub media_type: String,
+    pub size_bytes: u64,
+    pub blob: BlobKey,
+}

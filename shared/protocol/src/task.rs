@@ -1,0 +1,111 @@
+use std::ops::{Add, AddAssign};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Audience, Origin, Principal, Request, RequestId, Seq, SessionId, TaskId};
+
+/// A parent's order to a task's session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    /// Tells this run of the task from earlier ones, whose late reports are ignored.
+    pub run: Seq,
+    pub work: Work,
+    pub caller: Principal,
+    pub origin: Origin,
+    pub audience: Audience,
+    pub lineage: Lineage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// Talk to the model, starting from this brief.
+    Brief(String),
+    /// Run one tool.
+    Tool { name: String, input: Value },
+}
+
+/// What a task inherits from the sessions above it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    /// The declared subagents that lead from the root agent to this one. Empty for the root's twin.
+    pub agent_path: Vec<String>,
+    /// The session whose workspace it uses.
+    pub workspace: SessionId,
+    /// The run of the root's task that it works for.
+    pub root_run: Seq,
+    /// Names the counter that all tasks of the root's turn spend from.
+    pub purse: String,
+    /// What the root itself had spent when it started the task.
+    pub root_spend: Spend,
+}
+
+/// Use of the budgets that a turn shares with its subagents.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spend {
+    pub steps: u64,
+    pub tokens: u64,
+    pub tasks: u64,
+}
+
+impl Add for Spend {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            steps: self.steps.saturating_add(other.steps),
+            tokens: self.tokens.saturating_add(other.tokens),
+            tasks: self.tasks.saturating_add(other.tasks),
+        }
+    }
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+/// How a run of a task ended, from the task to its parent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskReport {
+    pub task: TaskId,
+    pub run: Seq,
+    pub outcome: TaskOutcome,
+    /// The result, or the error.
+    pub text: String,
+    pub spend: Spend,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskOutcome {
+    Completed,
+    Failed,
+    /// The model called `task_cancel`.
+    NoLongerNeeded,
+    TurnCancelled,
+    TurnEnded,
+    /// It stopped by itself, without a result.
+    Stopped,
+}
+
+/// A task's request, on its way to the root's thread.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Surfaced {
+    Opened { owner: SessionId, root_run: Seq, request: Request },
+    Withdrawn(RequestId),
+}
+
+/// A task as its card shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskInfo {
+    pub id: TaskId,
+    /// The row's whole title, such as `Researcher: Find last week's incidents.`
+    pub title: String,
+    /// The declared subagent that it calls. `None` for a tool, and for the root's twin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+}

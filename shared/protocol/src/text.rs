@@ -1,0 +1,88 @@
+//! Cutting and naming text for people to read.
+
+use heck::ToSnakeCase;
+use unicode_segmentation::UnicodeSegmentation;
+
+/// The length as chat platforms count it.
+pub fn utf16_len(text: &str) -> usize {
+    text.chars().map(char::len_utf16).sum()
+}
+
+/// At most `max` UTF-16 units, ending in `…` when cut. Never splits what a person sees as one character.
+pub fn clip(text: &str, max: usize) -> String {
+    // No character takes more than three bytes a unit, so the rest cannot matter.
+    let head = &text[..text.ceil_char_boundary(max.saturating_mul(3).saturating_add(1))];
+    if utf16_len(head) <= max {
+        return text.to_owned();
+    }
+    let mut units = 0;
+    let fits = |grapheme: &&str| {
+        units += utf16_len(grapheme);
+        units < max
+    };
+    let kept: String = head.graphemes(true).take_while(fits).collect();
+    if max == 0 { kept } else { format!("{}…", kept.trim_end()) }
+}
+
+/// The first line that has words, without Markdown's heading, list and bold marks.
+pub fn first_line(text: &str) -> String {
+    let marks = |c: char| c.is_whitespace() || matches!(c, '#' | '>');
+    let mut lines = text.lines().map(|line| line.trim_start_matches(marks));
+    let line = lines.find(|line| !line.starts_with("```") && !line.trim_matches(['-', '*', '_', ' ']).is_empty());
+    let line = line.unwrap_or_default();
+    let line = line.strip_prefix("- ").or_else(|| line.strip_prefix("* ")).unwrap_or(line);
+    // Callers show a line at most, so a huge one costs no more than a long one.
+    let line = &line[..line.floor_char_boundary(4096)];
+    line.replace("**", "").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The opening sentence, on one line of at most `max` UTF-16 units.
+pub fn first_sentence(text: &str, max: usize) -> String {
+    let line = first_line(text);
+    clip(line.split_sentence_bounds().next().unwrap_or_default().trim_end(), max)
+}
+
+/// A tool's name in words, without its namespace: `crm__sync_accounts` gives `Sync accounts`.
+pub fn name_in_words(name: &str) -> String {
+    let bare = name.rsplit("__").find(|part| !part.is_empty()).unwrap_or(name);
+    let words = bare.to_snake_case().replace('_', " ");
+    let mut letters = words.chars();
+    letters.next().map_or_else(|| name.to_owned(), |first| first.to_uppercase().chain(letters).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_name_reads_as_words() {
+        for name in ["crm__sync_accounts", "syncAccounts", "sync-accounts"] {
+            assert_eq!(name_in_words(name), "Sync accounts");
+        }
+    }
+
+    #[test]
+    fn a_sentence_ends_at_its_full_stop_and_not_inside_a_number() {
+        assert_eq!(first_sentence("\n## **Found** v1.2 twice. More follows.", 100), "Found v1.2 twice.");
+        assert_eq!(first_sentence("三件あります。詳細", 100), "三件あります。");
+        assert_eq!(first_sentence("```\n---\n- item", 100), "item");
+    }
+
+    #[test]
+    fn a_cut_keeps_an_emoji_family_whole() {
+        assert_eq!(clip("ab👨‍👩‍👧cd", 6), "ab…");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn clipped_text_fits_and_short_text_is_untouched(text in ".{0,40}", max in 0usize..60) {
+            let clipped = clip(&text, max);
+            prop_assert!(utf16_len(&clipped) <= max);
+            prop_assert_eq!(clipped == text, utf16_len(&text) <= max);
+        }
+    }
+}

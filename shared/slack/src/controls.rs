@@ -1,0 +1,1 @@
+//! Our buttons, selects and modal: rendering them, and reading them back.

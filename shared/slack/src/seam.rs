@@ -1,0 +1,142 @@
+//! Calls across the token seam: what the other functions may ask of delivery, and what they get back.
+//!
+//! The action travels and the token stays. A call is `wire::encode(&Call)`, and its answer is
+//! `wire::encode(&Result<T, SeamError>)`, with the `T` that the variant names.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use threadline_protocol::{BlobKey, RequestId, SessionId};
+
+use crate::address::{Address, Bot};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    /// A tool's action in its root session's conversation. Gives an [`ActionOutcome`].
+    /// `key` makes a repeat of a post or an upload harmless.
+    Action { session: SessionId, key: String, action: Action },
+    /// A hook's Web API call, if the method is on delivery's allow-list. Gives Slack's JSON.
+    WebApi { bot: Bot, method: String, arguments: Value },
+    /// Gives the [`SessionId`] that owns a thread: a proactive session's if the bot's post is its root.
+    Locate { thread: Address },
+    /// Gives the `Audience` of a session's conversation, on any channel.
+    Audience { session: SessionId },
+    /// Gives the [`ThreadMessages`] before `before_ts`: all, or those since the agent's last reply.
+    ThreadMessages { session: SessionId, thread_ts: String, before_ts: String, since_last_reply: bool },
+    /// Downloads and checks a file into the session's blobs. Gives an `Attachment`.
+    FetchFile { session: SessionId, file: RemoteFile },
+    /// Gives the [`Identity`] of an installation, or of the endpoint's only one.
+    Identify { endpoint: String, installation: Option<String> },
+    /// Forgets an installation's tokens. Gives `()`.
+    Uninstall { bot: Bot },
+    /// Opens a modal before the trigger expires. Gives whether there was one to open.
+    OpenModal { bot: Bot, trigger_id: String, modal: Modal },
+    /// `GET /oauth/slack`, with its query string and cookie header. Gives a [`Page`].
+    OAuth { endpoint: String, query: String, cookie: Option<String> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    PostMessage { markdown: String },
+    AddReaction { name: String, timestamp: String },
+    UpdateMessage { timestamp: String, markdown: String },
+    LookupUser { user: String },
+    UploadFile { name: String, blob: BlobKey, comment: Option<String> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ActionOutcome {
+    Message(MessageRef),
+    Reaction { already_there: bool },
+    User(User),
+    File(UploadedFile),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MessageRef {
+    pub channel: String,
+    pub timestamp: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct User {
+    pub id: String,
+    pub display_name: String,
+    pub real_name: String,
+    pub is_bot: bool,
+    pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UploadedFile {
+    pub id: String,
+    pub link: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadMessages {
+    /// Slack's own message objects, oldest first.
+    pub messages: Vec<Value>,
+    /// Some were left out: the thread is too long, or a page could not be fetched.
+    pub partial: bool,
+}
+
+/// A file that a message refers to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemoteFile {
+    pub id: String,
+    pub name: String,
+    pub media_type: Option<String>,
+    pub size_bytes: Option<u64>,
+    /// Slack's private URL. A Telegram file is found by its id.
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub bot: Bot,
+    pub user_id: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Modal {
+    /// Ours, for a typed answer. `channel` is where the button was clicked.
+    Answer { session: SessionId, request: RequestId, channel: Option<String> },
+    /// The one that the author declared for this command, shortcut or action id, given Slack's payload.
+    Declared { trigger: String, payload: Value },
+}
+
+/// What a browser is shown at the end of an OAuth hop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Page {
+    pub status: u16,
+    /// Plain text.
+    pub text: String,
+    pub location: Option<String>,
+    pub set_cookie: Option<String>,
+}
+
+/// The text of each is fit for the model, and holds no secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum SeamError {
+    #[error("not a Slack session: no Slack message has reached this conversation")]
+    NotASlackSession,
+    #[error("this conversation's bot is no longer configured")]
+    EndpointGone,
+    #[error("the app has no token for this workspace")]
+    NoToken,
+    /// Slack's error code, or why we refused.
+    #[error("rejected: {0}")]
+    Rejected(String),
+    #[error("rate limited: try again in {retry_after_secs} s")]
+    RateLimited { retry_after_secs: u64 },
+    #[error("invalid argument: {0}")]
+    InvalidArgument(String),
+    /// Worth trying again with the same key.
+    #[error("temporarily unavailable: {0}")]
+    Transient(String),
+}

@@ -1,0 +1,46 @@
+use threadline_agent::{ApprovalConfig, ApprovalMode};
+use threadline_protocol::{Principal, RequestRoute};
+
+/// Whether a call waits for a person before it runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Approval {
+    #[default]
+    Never,
+    /// The first call in a session waits; once that is approved, later ones go ahead.
+    Once,
+    Always,
+    /// The call is refused without asking anyone, and the model is told this reason.
+    Deny(String),
+}
+
+impl From<ApprovalMode> for Approval {
+    fn from(mode: ApprovalMode) -> Self {
+        match mode {
+            ApprovalMode::Never => Self::Never,
+            ApprovalMode::Once => Self::Once,
+            ApprovalMode::Always => Self::Always,
+        }
+    }
+}
+
+/// Who may approve a call, and where they are asked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Approvers {
+    /// User ids of the session's channel, or whole principals. Empty means the turn's caller.
+    pub users: Vec<String>,
+    pub route: RequestRoute,
+}
+
+impl From<&ApprovalConfig> for Approvers {
+    fn from(config: &ApprovalConfig) -> Self {
+        Self { users: config.approvers.clone(), route: config.route }
+    }
+}
+
+impl Approvers {
+    /// The named approvers. `principal_of` turns a bare user id into a principal of the session's channel.
+    pub fn principals(&self, principal_of: impl Fn(&str) -> Principal) -> Vec<Principal> {
+        let resolve = |user: &String| if user.contains(':') { Principal::new(user) } else { principal_of(user) };
+        self.users.iter().map(resolve).collect()
+    }
+}

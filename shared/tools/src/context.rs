@@ -1,0 +1,108 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use secrecy::SecretString;
+use threadline_aws::{Blobs, Invoke, Secrets, Table};
+use threadline_protocol::{Audience, Principal, Question, RequestId, SessionId};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::{Need, ToolError};
+
+/// What the built-in tools are given to work with. There is no bot token among it.
+#[derive(Clone)]
+pub struct Services {
+    /// The sessions table. Tools keep their own partitions in it, and its clock tells the time.
+    pub table: Table,
+    pub blobs: Arc<dyn Blobs>,
+    /// The delivery function, across the token seam.
+    pub delivery: Arc<dyn Invoke>,
+    pub secrets: Arc<dyn Secrets>,
+    /// Where ingress is reached from a browser, for OAuth callbacks. Ends in `/`.
+    pub public_url: Option<Url>,
+}
+
+/// The facts of one call, from the runner.
+#[derive(Clone, Debug)]
+pub struct Invocation {
+    pub session: SessionId,
+    /// The session whose workspace it uses: its own, or the root's for the root's twin.
+    pub workspace: SessionId,
+    pub caller: Principal,
+    /// As far as the message told. Delivery can find out what is unknown here.
+    pub audience: Audience,
+    /// The same for every run of this call, and for no other call.
+    pub idempotency_key: String,
+    /// How the call's earlier requests ended, in order.
+    pub responses: Vec<Response>,
+}
+
+/// A person's response to a request that a call made.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Response {
+    /// The option's label, or their words.
+    Answered(String),
+    SignedIn,
+}
+
+/// What a running tool knows, and can do.
+#[derive(Clone)]
+pub struct ToolContext {
+    pub(crate) call: Arc<Invocation>,
+    pub(crate) services: Arc<Services>,
+    cancel: CancellationToken,
+    asked: Arc<AtomicUsize>,
+}
+
+impl ToolContext {
+    pub fn new(call: Invocation, services: Arc<Services>, cancel: CancellationToken) -> Self {
+        Self { call: Arc::new(call), services, cancel, asked: Arc::default() }
+    }
+
+    pub fn session(&self) -> &SessionId {
+        &self.call.session
+    }
+
+    /// Whose turn this is.
+    pub fn caller(&self) -> &Principal {
+        &self.call.caller
+    }
+
+    /// The same for every run of this call. Pass it to any service that takes one.
+    pub fn idempotency_key(&self) -> &str {
+        &self.call.idempotency_key
+    }
+
+    /// Resolves when the turn is cancelled or the call times out. The tool is dropped shortly afterwards.
+    pub async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancel.is_cancelled()
+    }
+
+    /// A secret of the turn function, by the name of its environment variable.
+    pub async fn secret(&self, name: &str) -> Result<SecretString, ToolError> {
+        let secret = self.services.secrets.get(name).await?;
+        secret.ok_or_else(|| ToolError::new(format!("the secret {name} is not set")))
+    }
+
+    /// Asks the caller, and gives the option's label or their words.
+    ///
+    /// Pass the error on with `?`. The turn then waits without holding compute, and the tool runs
+    /// again from its start with the answer in hand, so ask before doing anything that must happen once.
+    pub fn ask(&self, question: Question) -> Result<String, ToolError> {
+        let mut answers = self.call.responses.iter().filter_map(|response| match response {
+            Response::Answered(answer) => Some(answer),
+            Response::SignedIn => None,
+        });
+        let answer = answers.nth(self.asked.fetch_add(1, Ordering::Relaxed)).cloned();
+        answer.ok_or_else(|| ToolError::Needs(Box::new(Need::Answer { id: self.next_request_id(), question })))
+    }
+
+    pub(crate) fn next_request_id(&self) -> RequestId {
+        // The call's approval, if it had one, was its request number zero.
+        RequestId::of(self.idempotency_key(), 1 + self.call.responses.len())
+    }
+}

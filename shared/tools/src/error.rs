@@ -1,0 +1,30 @@
+use threadline_protocol::{Question, RequestId, SignIn};
+
+/// Why a tool has no result. Any `std::error::Error` converts into it, so `?` just works.
+#[derive(Debug)]
+pub enum ToolError {
+    /// The model reads this as the call's result.
+    Failed(String),
+    /// Nothing was done, or doing it again is harmless. The call is tried again a few times.
+    Transient(String),
+    /// Not a failure: the call parks, and runs again from its start when the person has responded.
+    Needs(Box<Need>),
+}
+
+#[derive(Debug)]
+pub enum Need {
+    Answer { id: RequestId, question: Question },
+    SignIn { id: RequestId, sign_in: SignIn },
+}
+
+impl ToolError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self::Failed(message.into())
+    }
+}
+
+impl<E: std::error::Error> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

@@ -1,0 +1,242 @@
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use threadline_protocol::history::ToolSpec;
+use threadline_protocol::{Principal, RequestRoute, text};
+
+use crate::{Approval, Approvers, Output, ToolContext, ToolError};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const SCHEMA_ERRORS_SHOWN: usize = 5;
+
+type Run = dyn Fn(Value, ToolContext) -> BoxFuture<'static, Result<Output, ToolError>> + Send + Sync;
+type Refine = dyn Fn(Plan, Value, ToolContext) -> BoxFuture<'static, Result<Plan, ToolError>> + Send + Sync;
+
+/// Something that the model can call. `I` is its input, whose JSON Schema is derived.
+pub struct Tool<I = Value> {
+    spec: Arc<ToolSpec>,
+    /// Compiled at the first call, so that unused tools cost a cold start nothing.
+    validator: Arc<OnceLock<Result<jsonschema::Validator, String>>>,
+    plan: Plan,
+    refiners: Vec<Arc<Refine>>,
+    run: Arc<Run>,
+    input: PhantomData<fn(I)>,
+}
+
+/// How one call is to be treated, settled before it runs.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// What people see of the call: on a card, in a request and in the status.
+    pub title: String,
+    /// Set when the call stands for another, as `connection_execute` does: that one's name and input.
+    pub nested: Option<(String, Value)>,
+    pub approval: Approval,
+    pub approvers: Approvers,
+    pub idempotent: bool,
+    pub task: bool,
+    pub ends_turn: bool,
+    /// The call may store files that must be removed when its session expires.
+    pub keeps_files: bool,
+    pub timeout: Duration,
+}
+
+impl<I: DeserializeOwned + JsonSchema + 'static> Tool<I> {
+    /// A tool that runs without approval, is never run twice, and times out after two minutes.
+    pub fn new<F, O>(
+        name: &str,
+        description: &str,
+        run: impl Fn(I, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<Output>,
+    {
+        // Inlined and without a title, since several providers refuse `$ref` and none needs the type's name.
+        let settings = SchemaSettings::draft2020_12().with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        });
+        let mut schema = settings.into_generator().into_root_schema_for::<I>();
+        schema.remove("title");
+        Self::with_schema(name, description, schema.to_value(), run)
+    }
+}
+
+impl<I: DeserializeOwned + 'static> Tool<I> {
+    /// As [`new`](Self::new), for a schema that is known only at run time.
+    pub fn with_schema<F, O>(
+        name: &str,
+        description: &str,
+        input_schema: Value,
+        run: impl Fn(I, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<Output>,
+    {
+        let run = move |input, context| {
+            let running = parse(input).map(|input| run(input, context));
+            async move { Ok(running?.await?.into()) }.boxed()
+        };
+        Self {
+            spec: Arc::new(ToolSpec { name: name.to_owned(), description: description.to_owned(), input_schema }),
+            validator: Arc::default(),
+            plan: Plan {
+                title: text::name_in_words(name),
+                nested: None,
+                approval: Approval::Never,
+                approvers: Approvers::default(),
+                idempotent: false,
+                task: false,
+                ends_turn: false,
+                keeps_files: false,
+                timeout: DEFAULT_TIMEOUT,
+            },
+            refiners: Vec::new(),
+            run: Arc::new(run),
+            input: PhantomData,
+        }
+    }
+
+    /// What people see in place of the tool's name.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.plan.title = label.into();
+        self
+    }
+
+    /// A label that depends on the input.
+    pub fn label_with(self, label: impl Fn(&I) -> String + Send + Sync + 'static) -> Self {
+        self.refine(move |plan, input, _| std::future::ready(Ok(Plan { title: label(&input), ..plan })))
+    }
+
+    pub fn approval(mut self, approval: Approval) -> Self {
+        self.plan.approval = approval;
+        self
+    }
+
+    /// Decides for each call, from its input and its caller.
+    pub fn approval_with(self, policy: impl Fn(&I, &Principal) -> Approval + Send + Sync + 'static) -> Self {
+        self.refine(move |plan, input, context| {
+            std::future::ready(Ok(Plan { approval: policy(&input, context.caller()), ..plan }))
+        })
+    }
+
+    /// Only these people may approve, by user id. Without it, only the turn's caller may.
+    pub fn approvers(mut self, users: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.plan.approvers.users = users.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Where its approvals are asked for: in the thread, or by direct message.
+    pub fn request_route(mut self, route: RequestRoute) -> Self {
+        self.plan.approvers.route = route;
+        self
+    }
+
+    /// Running a call twice is harmless, so after a crash it is run again instead of reported as unknown.
+    pub fn idempotent(mut self) -> Self {
+        self.plan.idempotent = true;
+        self
+    }
+
+    /// Calls run in the background: the model gets a receipt at once, and people get a row on the card.
+    pub fn task(mut self) -> Self {
+        self.plan.task = true;
+        self
+    }
+
+    /// When it is a step's only call and succeeds, the turn ends without a reply.
+    pub fn ends_turn(mut self) -> Self {
+        self.plan.ends_turn = true;
+        self
+    }
+
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.plan.timeout = timeout;
+        self
+    }
+
+    pub(crate) fn keeps_files(mut self) -> Self {
+        self.plan.keeps_files = true;
+        self
+    }
+
+    /// Adjusts each call's plan before it runs. A failure here is the call's result.
+    pub(crate) fn refine<F>(mut self, refine: impl Fn(Plan, I, ToolContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Plan, ToolError>> + Send + 'static,
+    {
+        self.refiners.push(Arc::new(move |plan, input, context| {
+            let refining = parse(input).map(|input| refine(plan, input, context));
+            async move { refining?.await }.boxed()
+        }));
+        self
+    }
+
+    /// Forgets the input's type, so that tools of many types fit one list.
+    pub fn erase(self) -> Tool {
+        let Self { spec, validator, plan, refiners, run, input: _ } = self;
+        Tool { spec, validator, plan, refiners, run, input: PhantomData }
+    }
+}
+
+impl<I> Clone for Tool<I> {
+    fn clone(&self) -> Self {
+        Self {
+            spec: self.spec.clone(),
+            validator: self.validator.clone(),
+            plan: self.plan.clone(),
+            refiners: self.refiners.clone(),
+            run: self.run.clone(),
+            input: PhantomData,
+        }
+    }
+}
+
+impl Tool {
+    pub fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    /// Checks the input, and settles how the call is to be treated.
+    pub async fn plan(&self, input: &Value, context: &ToolContext) -> Result<Plan, ToolError> {
+        let validator = self.validator.get_or_init(|| compile_schema(&self.spec.input_schema));
+        check_input(validator.as_ref().map_err(ToolError::new)?, input)?;
+        let mut plan = self.plan.clone();
+        for refine in &self.refiners {
+            plan = refine(plan, input.clone(), context.clone()).await?;
+        }
+        Ok(plan)
+    }
+
+    pub async fn run(&self, input: Value, context: ToolContext) -> Result<Output, ToolError> {
+        (self.run)(input, context).await
+    }
+}
+
+pub(crate) fn compile_schema(schema: &Value) -> Result<jsonschema::Validator, String> {
+    jsonschema::validator_for(schema).map_err(|error| format!("the tool's input schema is invalid: {error}"))
+}
+
+pub(crate) fn check_input(validator: &jsonschema::Validator, input: &Value) -> Result<(), ToolError> {
+    let describe = |error: jsonschema::ValidationError| {
+        format!("input{}: {}", error.instance_path(), text::clip(&error.to_string(), 300))
+    };
+    let errors: Vec<_> = validator.iter_errors(input).take(SCHEMA_ERRORS_SHOWN).map(describe).collect();
+    if errors.is_empty() { Ok(()) } else { Err(invalid(errors.join("; "))) }
+}
+
+fn parse<I: DeserializeOwned>(input: Value) -> Result<I, ToolError> {
+    serde_json::from_value(input).map_err(invalid)
+}
+
+fn invalid(cause: impl std::fmt::Display) -> ToolError {
+    ToolError::new(format!("Invalid input, so the tool did not run: {cause}"))
+}
