@@ -1,1 +1,14 @@
 //! Threadline's ingress function: verifies a request, stores it and acknowledges.
+//!
+//! It reads no table and holds no bot token. A 200 means that the queue has the input, or that the
+//! input can never matter.
+
+mod oauth;
+mod refusal;
+mod router;
+mod slack;
+mod telegram;
+#[cfg(test)]
+mod tests;
+
+pub use router::{BODY_MAX_BYTES, Ingress, Ports};

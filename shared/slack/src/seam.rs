@@ -33,6 +33,10 @@ pub enum Call {
     OpenModal { bot: Bot, trigger_id: String, modal: Modal },
     /// `GET /oauth/slack`, with its query string and cookie header. Gives a [`Page`].
     OAuth { endpoint: String, query: String, cookie: Option<String> },
+    /// Acknowledges the press of a Telegram button, with plain text that only its presser sees. Gives `()`.
+    AnswerCallback { id: String, text: Option<String> },
+    /// Gives the Telegram bot's own user: the `result` of `getMe`.
+    IdentifyTelegram,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
