@@ -8,7 +8,10 @@ use tokio::time::Instant;
 pub enum Clock {
     System,
     /// Follows tokio's clock, so a paused runtime can run through days at once.
-    Simulated { epoch: Timestamp, started: Instant },
+    Simulated {
+        epoch: Timestamp,
+        started: Instant,
+    },
 }
 
 impl Clock {

@@ -1,11 +1,31 @@
 //! Threadline's ports (queues, timers, blobs, invokes, secrets, tables) and their AWS side.
 
 mod batch;
+mod client;
 mod clock;
+mod invoke;
 mod ports;
+mod s3;
+mod sdk;
+mod seal;
+mod secrets;
+mod secrets_manager;
+pub mod settings;
+mod sqs;
 mod table;
+mod timers;
 
+pub use aws_credential_types::Credentials;
 pub use batch::{backoff, by_group};
+pub use client::{Aws, AwsError};
 pub use clock::Clock;
+pub use invoke::LambdaInvoke;
 pub use ports::{Blobs, Invoke, Outgoing, PortError, Queue, Received, Secrets, Timers};
+pub use s3::S3Blobs;
+pub use sdk::sdk_http_client;
+pub use seal::{ENCRYPTION_KEY, Sealer, UnsealError, random_token};
+pub use secrets::{SecretError, SecretMap, expand_secrets, require_secret, secret_names};
+pub use secrets_manager::SecretsManager;
+pub use sqs::{SqsQueue, TRANSIENT_LIFETIME, TRANSIENT_PREFIX, restore_body};
 pub use table::{Expect, Item, Stored, Table};
+pub use timers::{AwsTimers, SQS_DELAY_MAX};

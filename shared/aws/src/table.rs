@@ -43,7 +43,9 @@ const BATCH_WRITE_MAX_ITEMS: usize = 25;
 
 impl Table {
     pub fn key(pk: &str, sk: &str) -> Item {
-        [("pk", pk), ("sk", sk)].map(|(name, value)| (name.to_owned(), AttributeValue::S(value.to_owned()))).into()
+        [("pk", pk), ("sk", sk)]
+            .map(|(name, value)| (name.to_owned(), AttributeValue::S(value.to_owned())))
+            .into()
     }
 
     pub fn number(value: u64) -> AttributeValue {
@@ -102,7 +104,9 @@ impl Table {
         }
         match request.send().await {
             Ok(_) => Ok(Some(revision)),
-            Err(e) if e.as_service_error().is_some_and(|e| e.is_conditional_check_failed_exception()) => Ok(None),
+            Err(e) if e.as_service_error().is_some_and(|e| e.is_conditional_check_failed_exception()) => {
+                Ok(None)
+            }
             Err(e) => Err(PortError::sdk("PutItem", &e)),
         }
     }
@@ -129,7 +133,8 @@ impl Table {
         pk: &str,
         prefix: &str,
     ) -> Result<Vec<(String, Stored<T>)>, PortError> {
-        let keyed = |item: &Item| Ok((Self::text_in(item, "sk").unwrap_or_default().to_owned(), Self::stored(item)?));
+        let keyed =
+            |item: &Item| Ok((Self::text_in(item, "sk").unwrap_or_default().to_owned(), Self::stored(item)?));
         self.items(pk, prefix).await?.iter().map(keyed).collect()
     }
 
@@ -139,7 +144,8 @@ impl Table {
                 let request = DeleteRequest::builder().set_key(Some(Self::key(pk, AsRef::as_ref(sk))));
                 WriteRequest::builder().delete_request(request.build().expect("the key is set")).build()
             };
-            let request = self.client.batch_write_item().request_items(&self.name, batch.iter().map(delete).collect());
+            let request =
+                self.client.batch_write_item().request_items(&self.name, batch.iter().map(delete).collect());
             let output = request.send().await.map_err(|e| PortError::sdk("BatchWriteItem", &e))?;
             if output.unprocessed_items.is_some_and(|left| left.values().any(|writes| !writes.is_empty())) {
                 return Err(PortError::new("BatchWriteItem", "throttled before every item was deleted"));

@@ -1,0 +1,91 @@
+//! In-process twins of the AWS services that Threadline uses, in memory or on disk.
+//!
+//! None opens a socket or starts a thread, so all of them run on tokio's paused clock. On disk,
+//! whatever a call has confirmed survives `kill -9`. A [`Probe`] counts, delays and fails calls.
+
+mod blobs;
+mod dynamodb;
+mod invoke;
+mod probe;
+mod queue;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use blobs::LocalBlobs;
+pub use invoke::LocalInvoke;
+pub use probe::{Call, Counts, Fault, Probe, Service, Verdict};
+pub use queue::{LocalQueue, QueueSpec};
+pub use threadline_aws::SecretMap;
+use threadline_aws::{Clock, PortError, Table};
+
+/// The stack's storage. Clones share it.
+#[derive(Clone)]
+pub struct Twins {
+    pub clock: Clock,
+    pub probe: Probe,
+    pub sessions: Table,
+    pub threads: Table,
+    pub turns: Arc<LocalQueue>,
+    pub runs: Arc<LocalQueue>,
+    pub deliveries: Arc<LocalQueue>,
+    /// Both the `Timers` port and the queue that timers arrive on.
+    pub timers: Arc<LocalQueue>,
+    pub blobs: Arc<LocalBlobs>,
+    database: dynoxide::Database,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Files(#[from] std::io::Error),
+    #[error(transparent)]
+    Database(#[from] dynoxide::DynoxideError),
+}
+
+impl Twins {
+    pub fn in_memory(clock: Clock) -> Self {
+        Self::open(None, clock).expect("memory needs no files")
+    }
+
+    /// Messages that were in flight when `dir` was last used are visible at once.
+    /// The caller must keep other processes out of `dir`.
+    pub fn on_disk(dir: &Path, clock: Clock) -> Result<Self, OpenError> {
+        std::fs::create_dir_all(dir)?;
+        Self::open(Some(dir), clock)
+    }
+
+    fn open(dir: Option<&Path>, clock: Clock) -> Result<Self, OpenError> {
+        let probe = Probe::default();
+        let database = dynamodb::open(dir, clock)?;
+        let table = |name| dynamodb::table(&database, name, clock, &probe);
+        let queue = |spec| LocalQueue::open(spec, dir, clock, probe.clone()).map(Arc::new);
+        Ok(Self {
+            sessions: table("sessions")?,
+            threads: table("threads")?,
+            turns: queue(QueueSpec::TURNS)?,
+            runs: queue(QueueSpec::RUNS)?,
+            deliveries: queue(QueueSpec::DELIVERIES)?,
+            timers: queue(QueueSpec::TIMERS)?,
+            blobs: Arc::new(LocalBlobs::new(dir.map(|dir| dir.join("blobs")), probe.clone())),
+            clock,
+            probe,
+            database,
+        })
+    }
+
+    pub fn queues(&self) -> [&Arc<LocalQueue>; 4] {
+        [&self.turns, &self.runs, &self.deliveries, &self.timers]
+    }
+
+    /// Deletes expired items, as DynamoDB does in its own time, and returns how many. It blocks
+    /// while it reads every item.
+    pub fn sweep_expired(&self) -> Result<usize, PortError> {
+        self.database.sweep_ttl().map_err(|error| PortError::new("SweepExpired", error))
+    }
+}
+
+/// A test's hook may panic while a twin is locked. The twin's state is whole between statements.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,32 @@
+//! The invoke port on Lambda.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Aws, AwsError, Invoke, PortError};
+
+/// A little over the longest time limit of a function that is invoked.
+const CALL_TIMEOUT: Duration = Duration::from_secs(95);
+
+/// Calls once: the caller knows whether a repeat is harmless.
+pub struct LambdaInvoke {
+    pub aws: Aws,
+    /// The function's name.
+    pub function: String,
+}
+
+#[async_trait]
+impl Invoke for LambdaInvoke {
+    async fn invoke(&self, payload: String) -> Result<Bytes, PortError> {
+        let url = format!("{}2015-03-31/functions/{}/invocations", self.aws.url("lambda"), self.function);
+        let request = self.aws.http.post(url).timeout(CALL_TIMEOUT).body(payload);
+        let (headers, body) = self.aws.send("lambda", request).await.map_err(AwsError::during("Invoke"))?;
+        if headers.contains_key("x-amz-function-error") {
+            // The body may quote a panic's message, which may quote anything.
+            return Err(PortError::new("Invoke", format!("{} failed: see its log", self.function)));
+        }
+        Ok(body)
+    }
+}
