@@ -19,6 +19,8 @@ pub struct Agent {
     pub model: ModelConfig,
     /// The built-in tools that are on, by name: defaults, `enable` and `disable` already applied.
     pub builtin_tools: BTreeSet<String>,
+    /// `[tools.approval]`: the built-in tools that wait for a person, by name.
+    pub builtin_approvals: BTreeMap<String, ApprovalConfig>,
     pub http_tools: Vec<HttpTool>,
     pub connections: Vec<Connection>,
     pub skills: Vec<Skill>,
@@ -31,6 +33,13 @@ pub struct Agent {
     pub telegram: TelegramConfig,
 }
 
+impl Agent {
+    /// The subagent that these names lead to. No names lead to this agent.
+    pub fn descend(self: &Arc<Self>, path: &[String]) -> Option<&Arc<Agent>> {
+        path.iter().try_fold(self, |agent, name| agent.subagents.get(name))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelConfig {
     pub provider: Provider,
@@ -41,6 +50,48 @@ pub struct ModelConfig {
     /// `low`, `medium`, `high` and so on; `None` leaves it to the provider.
     pub reasoning: Option<String>,
     pub prompt_caching: bool,
+    /// The name of the secret that holds the key, when it is not the provider's usual one.
+    pub api_key_secret: Option<String>,
+}
+
+impl ModelConfig {
+    /// The provider's defaults.
+    pub fn new(provider: Provider) -> Self {
+        let (name, context_window_tokens) = match provider {
+            Provider::OpenAi => ("gpt-5", 128_000),
+            Provider::Anthropic => ("claude-sonnet-4-6", 200_000),
+            Provider::Bedrock => ("global.anthropic.claude-sonnet-4-6", 200_000),
+            Provider::Demo => ("demo", 200_000),
+        };
+        Self {
+            provider,
+            name: name.to_owned(),
+            base_url: None,
+            context_window_tokens,
+            max_output_tokens: None,
+            reasoning: None,
+            prompt_caching: true,
+            api_key_secret: None,
+        }
+    }
+
+    /// The secret that is sent as the key. Bedrock signs with the function's role instead.
+    pub fn key_name(&self) -> Option<&str> {
+        let usual = match self.provider {
+            Provider::OpenAi => "OPENAI_API_KEY",
+            Provider::Anthropic => "ANTHROPIC_API_KEY",
+            Provider::Bedrock | Provider::Demo => return None,
+        };
+        Some(self.api_key_secret.as_deref().unwrap_or(usual))
+    }
+
+    /// Whether a call is pointless without the key. A server of one's own often takes none.
+    pub fn needs_key(&self) -> bool {
+        let own_server = self.provider == Provider::OpenAi
+            && self.api_key_secret.is_none()
+            && self.base_url.as_ref().is_some_and(|url| url.host_str() != Some("api.openai.com"));
+        self.key_name().is_some() && !own_server
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,8 +203,22 @@ pub struct TurnsConfig {
     pub question_route: RequestRoute,
 }
 
+impl Default for TurnsConfig {
+    fn default() -> Self {
+        Self {
+            steer: true,
+            max_steps: 200,
+            max_tokens: 5_000_000,
+            max_tasks: 100,
+            max_bot_turns: 5,
+            session_lifetime: Duration::from_secs(30 * 24 * 60 * 60),
+            question_route: RequestRoute::Thread,
+        }
+    }
+}
+
 /// `[slack]`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct SlackConfig {
     /// `None` admits everyone in the organisation.
     pub allow_users: Option<BTreeSet<String>>,
@@ -182,6 +247,40 @@ pub struct SlackConfig {
     pub allow_broadcasts: bool,
     pub unfurl_links: bool,
     pub suggested_prompts: Vec<String>,
+}
+
+impl Default for SlackConfig {
+    fn default() -> Self {
+        Self {
+            allow_users: None,
+            allow_channels: None,
+            direct_messages: true,
+            allow_bots: false,
+            allow_external: false,
+            follow_threads: false,
+            thread_context: ThreadContext::default(),
+            channels: BTreeMap::new(),
+            commands: Vec::new(),
+            shortcuts: Vec::new(),
+            extra_events: Vec::new(),
+            extra_scopes: Vec::new(),
+            endpoints: Vec::new(),
+            status_api: StatusApi::default(),
+            streaming: Streaming::default(),
+            allow_broadcasts: false,
+            unfurl_links: false,
+            suggested_prompts: Vec::new(),
+        }
+    }
+}
+
+impl SlackConfig {
+    /// Whether the allow-lists let this user act in this conversation.
+    pub fn admits(&self, user: &str, channel: &str, is_dm: bool) -> bool {
+        let lists = |list: &Option<BTreeSet<String>>, id| list.as_ref().is_none_or(|ids| ids.contains(id));
+        lists(&self.allow_users, user)
+            && if is_dm { self.direct_messages } else { lists(&self.allow_channels, channel) }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -248,4 +347,14 @@ pub struct TelegramConfig {
 pub enum TelegramAllow {
     Anyone,
     Users(BTreeSet<i64>),
+}
+
+impl TelegramConfig {
+    pub fn admits(&self, user: i64) -> bool {
+        match &self.allow {
+            Some(TelegramAllow::Anyone) => true,
+            Some(TelegramAllow::Users(users)) => users.contains(&user),
+            None => false,
+        }
+    }
 }

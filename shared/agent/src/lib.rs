@@ -1,5 +1,16 @@
 //! Loads and checks a Threadline agent folder.
+//!
+//! [`Agent::load`] gives either an agent with every default filled in, or every [`Problem`] found.
 
 mod config;
+mod cron;
+mod error;
+mod load;
+mod secrets;
+#[cfg(test)]
+mod tests;
 
 pub use config::*;
+pub use error::{LoadError, Problem};
+pub use load::{DEFAULT_TOOLS, OPT_IN_TOOLS, RESERVED_TOOLS, read_folder, tool_name_problem};
+pub use secrets::secret_references;

@@ -1,0 +1,141 @@
+//! `[slack]` and `[telegram]`.
+
+use std::collections::BTreeSet;
+
+use super::field::{Field, Table, quoted};
+use crate::{
+    ChannelConfig, Shortcut, SlackConfig, SlashCommand, StatusApi, Streaming, TelegramAllow, TelegramConfig,
+    ThreadContext,
+};
+
+/// The letters that each kind of Slack id starts with.
+pub(super) const USER_INITIALS: &str = "UWB";
+pub(super) const CHANNEL_INITIALS: &str = "CGD";
+
+/// Slack's limits.
+const MAX_COMMAND_CHARS: usize = 32;
+const MAX_SUGGESTED_PROMPTS: usize = 4;
+
+const THREAD_CONTEXTS: &[(&str, ThreadContext)] = &[
+    ("last-agent-reply", ThreadContext::LastAgentReply),
+    ("thread-root", ThreadContext::ThreadRoot),
+    ("off", ThreadContext::Off),
+];
+const STATUS_APIS: &[(&str, StatusApi)] = &[("text", StatusApi::Text), ("session", StatusApi::Session)];
+const STREAMING: &[(&str, Streaming)] =
+    &[("off", Streaming::Off), ("dm", Streaming::Dm), ("always", Streaming::Always)];
+
+pub(super) fn slack(table: &Table<'_>) -> SlackConfig {
+    let default = SlackConfig::default();
+    let ids = |key, initials| table.get(key).map(|field| field.list(|id| id.slack_id(initials)));
+    let channels = table.entries("channels").into_iter().filter_map(|(id, field)| {
+        let channel = field.table(|table| ChannelConfig {
+            instructions: table.text("instructions"),
+            model: table.text("model"),
+        });
+        Some((field.slack_id_in(id, CHANNEL_INITIALS)?, channel))
+    });
+    SlackConfig {
+        allow_users: ids("allow_users", USER_INITIALS),
+        allow_channels: ids("allow_channels", CHANNEL_INITIALS),
+        direct_messages: table.flag("direct_messages").unwrap_or(default.direct_messages),
+        allow_bots: table.flag("allow_bots").unwrap_or(default.allow_bots),
+        allow_external: table.flag("allow_external").unwrap_or(default.allow_external),
+        follow_threads: table.flag("follow_threads").unwrap_or(default.follow_threads),
+        thread_context: table.choice("thread_context", THREAD_CONTEXTS).unwrap_or(default.thread_context),
+        channels: channels.collect(),
+        commands: distinct(table, "commands", |field| field.table(command), |command| &command.command),
+        shortcuts: distinct(
+            table,
+            "shortcuts",
+            |field| field.table(shortcut),
+            |shortcut| &shortcut.callback_id,
+        ),
+        extra_events: table.list("extra_events", |event| api_name(&event)),
+        extra_scopes: table.list("extra_scopes", |scope| api_name(&scope)),
+        endpoints: distinct(table, "endpoints", endpoint, |name| name),
+        status_api: table.choice("status_api", STATUS_APIS).unwrap_or(default.status_api),
+        streaming: table.choice("streaming", STREAMING).unwrap_or(default.streaming),
+        allow_broadcasts: table.flag("allow_broadcasts").unwrap_or(default.allow_broadcasts),
+        unfurl_links: table.flag("unfurl_links").unwrap_or(default.unfurl_links),
+        suggested_prompts: table.get("suggested_prompts").and_then(suggested_prompts).unwrap_or_default(),
+    }
+}
+
+/// A list in which no two items have the same name.
+fn distinct<T>(
+    table: &Table<'_>,
+    key: &'static str,
+    read: impl Fn(&Field<'_>) -> Option<T>,
+    name: impl Fn(&T) -> &String,
+) -> Vec<T> {
+    let mut seen = BTreeSet::new();
+    table.list(key, |field| {
+        let item = read(&field)?;
+        if seen.insert(name(&item).clone()) {
+            Some(item)
+        } else {
+            field.reject(format!("has {} twice", quoted(name(&item))))
+        }
+    })
+}
+
+fn command(table: &Table<'_>) -> Option<SlashCommand> {
+    let valid = |text: &str| {
+        let name = text.strip_prefix('/').unwrap_or(text);
+        (1..MAX_COMMAND_CHARS).contains(&name.chars().count())
+            && !name.contains(|c: char| c.is_whitespace() || c == '/')
+    };
+    let expected = format!("one word of at most {MAX_COMMAND_CHARS} characters, such as /ask");
+    let name = table.require("command", "\"/ask\"").and_then(|field| field.text_where(valid, &expected));
+    let description = table.text("description").unwrap_or_else(|| "Ask the agent".to_owned());
+    let starts_turn = table.flag("starts_turn").unwrap_or(true);
+    Some(SlashCommand {
+        command: format!("/{}", name?.trim_start_matches('/').to_lowercase()),
+        description,
+        starts_turn,
+    })
+}
+
+fn shortcut(table: &Table<'_>) -> Option<Shortcut> {
+    let callback_id = table.require("callback_id", "\"summarise\"").and_then(|field| field.text_up_to(255));
+    let name = table.require("name", "\"Summarise\"").and_then(Field::text);
+    let description = table.get("description").and_then(|field| field.text_up_to(150)).or(name.clone());
+    let on_message = table.flag("on_message").unwrap_or(false);
+    Some(Shortcut { callback_id: callback_id?, name: name?, description: description?, on_message })
+}
+
+fn api_name(field: &Field<'_>) -> Option<String> {
+    let valid = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "_.:-".contains(c));
+    field
+        .text_where(valid, "names as Slack spells them, one to an item")
+        .map(|name| name.to_ascii_lowercase())
+}
+
+/// It becomes part of a URL and of its secrets' names.
+pub(super) fn endpoint(field: &Field<'_>) -> Option<String> {
+    let valid = |text: &str| {
+        text.len() <= 32 && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+    };
+    field.text_where(valid, "up to 32 letters, digits, `_` and `-`").map(|name| name.to_ascii_lowercase())
+}
+
+fn suggested_prompts(field: &Field<'_>) -> Option<Vec<String>> {
+    let prompts: Vec<_> = field.list(|prompt| prompt.text());
+    if prompts.len() > MAX_SUGGESTED_PROMPTS {
+        return field.reject(format!(
+            "has {} prompts, and Slack shows at most {MAX_SUGGESTED_PROMPTS}",
+            prompts.len()
+        ));
+    }
+    Some(prompts)
+}
+
+pub(super) fn telegram(table: &Table<'_>) -> TelegramConfig {
+    let allow = table.get("allow").and_then(|field| match field.node.to_json().as_str() {
+        Some(word) if word.trim().eq_ignore_ascii_case("anyone") => Some(TelegramAllow::Anyone),
+        Some(_) => field.reject("must be \"anyone\" or a list of numeric user ids, such as [12345678]"),
+        None => Some(TelegramAllow::Users(field.list(|id| id.integer()))),
+    });
+    TelegramConfig { allow }
+}

@@ -1,0 +1,156 @@
+//! From files to an [`Agent`].
+
+mod channels;
+mod document;
+mod field;
+mod files;
+mod remote;
+mod report;
+mod schedules;
+mod settings;
+mod skills;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use self::field::{Field, Table};
+use self::files::Folder;
+pub use self::files::read_folder;
+use self::remote::SchemaCheck;
+use self::report::Report;
+pub use self::tools::{DEFAULT_TOOLS, OPT_IN_TOOLS, RESERVED_TOOLS, tool_name_problem};
+use crate::{Agent, LoadError, ModelConfig, Provider};
+
+const DEFAULT_NAME: &str = "Threadline";
+/// Slack's limit for an app's name.
+const MAX_NAME_CHARS: usize = 35;
+
+impl Agent {
+    /// Reads and checks the agent in `dir`.
+    pub fn load(dir: impl AsRef<Path>) -> Result<Self, LoadError> {
+        load(dir.as_ref(), remote::check_schema)
+    }
+
+    /// [`Agent::load`] for a folder that passed it before it was deployed. It leaves out the one
+    /// costly check, of tools' input schemas, so a function need not link or start the validator.
+    pub fn load_deployed(dir: impl AsRef<Path>) -> Result<Self, LoadError> {
+        load(dir.as_ref(), |_| Ok(()))
+    }
+
+    /// Checks an agent whose files are in memory, by their paths inside its folder.
+    pub fn from_files<P: Into<String>, B: Into<Bytes>>(
+        files: impl IntoIterator<Item = (P, B)>,
+    ) -> Result<Self, LoadError> {
+        build(files.into_iter().map(|(path, bytes)| (path.into(), bytes.into())), remote::check_schema)
+    }
+}
+
+fn load(dir: &Path, check_schema: SchemaCheck) -> Result<Agent, LoadError> {
+    build(read_folder(dir)?.into_iter(), check_schema).map_err(|error| error.inside(dir))
+}
+
+fn build(
+    files: impl Iterator<Item = (String, Bytes)>,
+    check_schema: SchemaCheck,
+) -> Result<Agent, LoadError> {
+    let report = Report::default();
+    let agent = read_agent(&Folder::of(files)?, None, check_schema, &report);
+    report.finish(agent)
+}
+
+/// What is wrong is reported and left at its default, so the result counts only if the report is empty.
+fn read_agent(folder: &Folder, parent: Option<&Agent>, check_schema: SchemaCheck, report: &Report) -> Agent {
+    folder.report_misspelt_folders(report);
+    let instructions = folder.required_file("instructions.md", "it tells the model what its job is", report);
+    let mut agent = Agent {
+        name: parent.map_or(DEFAULT_NAME, |_| folder.name()).to_owned(),
+        description: String::new(),
+        instructions: instructions.and_then(|file| file.text(report)).unwrap_or_default().trim().to_owned(),
+        model: parent.map_or_else(|| ModelConfig::new(Provider::Demo), |parent| parent.model.clone()),
+        builtin_tools: Default::default(),
+        builtin_approvals: BTreeMap::new(),
+        http_tools: remote::read_tools(folder, check_schema, report),
+        connections: Vec::new(),
+        skills: skills::read(folder, report),
+        subagents: BTreeMap::new(),
+        schedules: Vec::new(),
+        memory: None,
+        turns: parent.map(|parent| parent.turns.clone()).unwrap_or_default(),
+        slack: parent.map(|parent| parent.slack.clone()).unwrap_or_default(),
+        telegram: parent.map(|parent| parent.telegram.clone()).unwrap_or_default(),
+    };
+    let purpose = match parent {
+        None => "it names the model, in a [model] table with a `provider`",
+        Some(_) => "its `description` tells the parent when to call this subagent",
+    };
+    if let Some(file) = folder.required_file("agent.toml", purpose, report)
+        && let Some(node) = document::parse_toml(file, report)
+    {
+        Field::root(&node, file, report).table(|table| read_settings(table, &mut agent, parent));
+    }
+    match parent {
+        None => agent.schedules = schedules::read(folder, &agent.slack, report),
+        Some(_) => folder.folders_named("schedules").for_each(|schedules| {
+            report.add(&schedules.path, None, "only the root agent can have schedules")
+        }),
+    }
+    read_subagents(folder, &mut agent, check_schema, report);
+    agent
+}
+
+fn read_settings(table: &Table<'_>, agent: &mut Agent, parent: Option<&Agent>) {
+    match parent {
+        None => {
+            if let Some(name) = table.get("name").and_then(|name| name.text_up_to(MAX_NAME_CHARS)) {
+                agent.name = name;
+            }
+            agent.description = table.text("description").unwrap_or_default();
+            table.require("model", "[model] with provider = \"anthropic\"");
+            agent.turns = table.table("turns", settings::turns).unwrap_or_default();
+            agent.slack = table.table("slack", channels::slack).unwrap_or_default();
+            agent.telegram = table.table("telegram", channels::telegram).unwrap_or_default();
+        }
+        Some(_) => {
+            let description = table.require("description", "\"Finds and reads sources.\"");
+            agent.description = description.and_then(Field::text).unwrap_or_default();
+            for field in ["name", "turns", "slack", "telegram"].into_iter().filter_map(|key| table.get(key)) {
+                field.complain("belongs in the root agent's agent.toml only");
+            }
+        }
+    }
+    if let Some(model) =
+        table.table("model", |model| settings::model(model, parent.map(|parent| &parent.model)))
+    {
+        agent.model = model;
+    }
+    agent.memory = table.table("memory", settings::memory).flatten();
+    agent.connections = remote::connections(table);
+    tools::read_builtins(table, agent, parent.is_none());
+}
+
+fn read_subagents(folder: &Folder, agent: &mut Agent, check_schema: SchemaCheck, report: &Report) {
+    for subagents in folder.folders_named("subagents") {
+        for (_, file) in subagents.named_files("md", report) {
+            report.add(
+                &file.path,
+                None,
+                "would not be read; a subagent is a folder with agent.toml and instructions.md",
+            );
+        }
+        for (name, folder) in &subagents.folders {
+            let taken = agent.builtin_tools.iter().chain(agent.http_tools.iter().map(|tool| &tool.name));
+            let clash = taken.chain(agent.subagents.keys()).find(|taken| taken.eq_ignore_ascii_case(name));
+            let clash =
+                clash.map(|taken| format!("there is already a tool named `{taken}`; rename one of them"));
+            if let Some(problem) = tool_name_problem(name).or(clash) {
+                report.add(&folder.path, None, problem);
+            }
+            let subagent = read_agent(folder, Some(agent), check_schema, report);
+            agent.subagents.insert(name.clone(), Arc::new(subagent));
+        }
+    }
+}

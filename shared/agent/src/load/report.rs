@@ -1,0 +1,47 @@
+//! Collects problems, so that an author sees all of them at once.
+
+use std::cell::RefCell;
+
+use crate::{LoadError, Problem};
+
+/// No key, value or time zone is longer, and comparing costs the product of the lengths.
+const MAX_COMPARED_BYTES: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Report(RefCell<Vec<Problem>>);
+
+impl Report {
+    pub(super) fn add(&self, file: &str, line: Option<usize>, message: impl Into<String>) {
+        self.0.borrow_mut().push(Problem { file: file.to_owned(), line, message: message.into() });
+    }
+
+    pub(super) fn finish<T>(self, value: T) -> Result<T, LoadError> {
+        let mut problems = self.0.into_inner();
+        problems.sort();
+        if problems.is_empty() { Ok(value) } else { Err(LoadError { problems }) }
+    }
+}
+
+/// The candidate that `word` is most likely a slip for, if any is close.
+pub(super) fn nearest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
+    closest(word, candidates).filter(|(_, slips)| *slips <= (word.len() / 4).max(1)).map(|(name, _)| name)
+}
+
+fn closest<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<(&'c str, usize)> {
+    let word = word[..word.floor_char_boundary(MAX_COMPARED_BYTES)].to_lowercase();
+    let scored = candidates.into_iter().map(|name| (name, strsim::osa_distance(&word, &name.to_lowercase())));
+    scored.min_by_key(|(_, slips)| *slips)
+}
+
+/// The end of a message about an unknown `word`: the nearest valid one, and all of them when none is close.
+pub(super) fn suggest(word: &str, valid: &[&str]) -> String {
+    let lower = word.to_lowercase();
+    let overlapping = || valid.iter().copied().find(|name| name.contains(&lower) || lower.contains(name));
+    if let Some(name) = nearest(word, valid.iter().copied()).or_else(overlapping) {
+        return format!("did you mean `{name}`?");
+    }
+    match closest(word, valid.iter().copied()) {
+        Some((name, _)) => format!("the nearest is `{name}`, out of `{}`", valid.join("`, `")),
+        None => "nothing belongs here".to_owned(),
+    }
+}

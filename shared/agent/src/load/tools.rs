@@ -1,0 +1,128 @@
+//! Tool names, `[tools]` and approvals.
+
+use std::collections::BTreeSet;
+
+use super::channels::USER_INITIALS;
+use super::field::{Field, Table, quoted};
+use super::report::suggest;
+use super::settings::ROUTES;
+use crate::{Agent, ApprovalConfig, ApprovalMode};
+
+/// On unless `[tools]` says otherwise. `agent` is the root's alone, and `load_skill` needs a skill.
+pub const DEFAULT_TOOLS: &[&str] =
+    &["agent", "bash", "load_skill", "read_file", "web_fetch", "web_search", "write_file"];
+
+/// Off unless `[tools] enable` names them.
+pub const OPT_IN_TOOLS: &[&str] = &[
+    "ask_question",
+    "glob",
+    "grep",
+    "no_reply",
+    "sleep",
+    "slack_add_reaction",
+    "slack_lookup_user",
+    "slack_post_message",
+    "slack_update_message",
+    "slack_upload_file",
+];
+
+/// Supplied by the runtime, and never replaced.
+pub const RESERVED_TOOLS: &[&str] = &["connection_execute", "connection_search", "task_cancel", "task_wait"];
+
+const MAX_NAME_BYTES: usize = 64;
+const MODES: &[(&str, ApprovalMode)] =
+    &[("never", ApprovalMode::Never), ("once", ApprovalMode::Once), ("always", ApprovalMode::Always)];
+
+/// Why an author may not give this name to a tool or a subagent.
+pub fn tool_name_problem(name: &str) -> Option<String> {
+    if RESERVED_TOOLS.iter().any(|reserved| reserved.eq_ignore_ascii_case(name)) {
+        return Some(format!("the name `{name}` is reserved for the runtime's own tool; choose another"));
+    }
+    name_problem(name)
+}
+
+/// The narrowest rule among the providers.
+pub(super) fn name_problem(name: &str) -> Option<String> {
+    let valid = name.len() <= MAX_NAME_BYTES
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    (!valid).then(|| {
+        let rule =
+            format!("start with a letter, and use at most {MAX_NAME_BYTES} of a-z, A-Z, 0-9, `_` and `-`");
+        format!("model providers refuse the name {}; {rule}", quoted(name))
+    })
+}
+
+/// Needs the agent's own tools and skills to have been read.
+pub(super) fn read_builtins(settings: &Table<'_>, agent: &mut Agent, is_root: bool) {
+    let all = [DEFAULT_TOOLS, OPT_IN_TOOLS].concat();
+    let usable = |name: &&str| {
+        let replaced = agent.http_tools.iter().any(|tool| tool.name == *name);
+        !replaced && (*name != "agent" || is_root) && (*name != "load_skill" || !agent.skills.is_empty())
+    };
+    let mut on: BTreeSet<&str> = DEFAULT_TOOLS.iter().copied().filter(usable).collect();
+    settings.table("tools", |table| {
+        if table.flag("defaults") == Some(false) {
+            on.clear();
+        }
+        let enabled: Vec<_> = table.list("enable", |field| match field.word(&all)? {
+            "agent" if !is_root => field.reject("cannot have `agent`, which only the root agent has"),
+            name => Some(name),
+        });
+        let disabled: Vec<_> = table.list("disable", |field| match field.word(&all)? {
+            name if enabled.contains(&name) => field.reject(format!("and `tools.enable` both name `{name}`")),
+            name => Some(name),
+        });
+        on.extend(enabled.into_iter().filter(usable));
+        on.retain(|name| !disabled.contains(name));
+        for (name, field) in table.entries("approval") {
+            let name = name.to_ascii_lowercase();
+            if let Some(approval) = builtin_approval(&name, &field, &all, &on) {
+                agent.builtin_approvals.insert(name, approval);
+            }
+        }
+    });
+    agent.builtin_tools = on.into_iter().map(str::to_owned).collect();
+}
+
+fn builtin_approval(
+    name: &str,
+    field: &Field<'_>,
+    all: &[&str],
+    on: &BTreeSet<&str>,
+) -> Option<ApprovalConfig> {
+    if !all.contains(&name) {
+        field.reject(format!(
+            "is no built-in tool (your own set `approval` in their files); {}",
+            suggest(name, all)
+        ))
+    } else if !on.contains(name) {
+        field.reject("would do nothing, as that built-in tool is off or replaced")
+    } else if name == "web_search" {
+        field.reject("cannot wait for a person, as the model's provider runs it; disable it instead")
+    } else if field.is_scalar() {
+        Some(ApprovalConfig { when: field.choice(MODES)?, ..ApprovalConfig::default() })
+    } else {
+        Some(field.table(|table| approval(table, ApprovalMode::Always)))
+    }
+}
+
+/// `approval`, `approvers` and `approval_route`. Whoever names approvers means them to be asked.
+pub(super) fn approval(table: &Table<'_>, default: ApprovalMode) -> ApprovalConfig {
+    let when = table.choice("approval", MODES);
+    let approvers: Vec<_> = table.list("approvers", |field| approver(&field));
+    ApprovalConfig {
+        when: when.unwrap_or(if approvers.is_empty() { default } else { ApprovalMode::Always }),
+        approvers,
+        route: table.choice("approval_route", ROUTES).unwrap_or_default(),
+    }
+}
+
+/// A Slack or Telegram user's id, or a whole principal.
+fn approver(field: &Field<'_>) -> Option<String> {
+    if let Some(id) = field.node.to_json().as_u64() {
+        return Some(id.to_string());
+    }
+    let text = field.text()?;
+    if text.contains(':') || text.parse::<u64>().is_ok() { Some(text) } else { field.slack_id(USER_INITIALS) }
+}

@@ -1,0 +1,63 @@
+//! `${NAME}`: how an agent's files refer to a secret without holding it.
+
+use std::collections::BTreeSet;
+
+use crate::Agent;
+
+/// The names between `${` and `}`, in order.
+pub fn secret_references(text: &str) -> impl Iterator<Item = &str> {
+    text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
+}
+
+/// Why a value's references cannot be used. It never repeats the value, which may itself be a secret.
+pub(crate) fn reference_problem(text: &str) -> Option<String> {
+    let is_name = |name: &&str| {
+        name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    if secret_references(text).filter(is_name).count() != text.matches("${").count() {
+        return Some(
+            "has a broken reference; write `${NAME}`, with letters, digits and `_` in the name".into(),
+        );
+    }
+    let name = secret_references(text).find(|name| belongs_to_the_runtime(name))?;
+    Some(format!(
+        "refers to `{name}`, which tools and models may never read; give the service its own secret"
+    ))
+}
+
+fn belongs_to_the_runtime(name: &str) -> bool {
+    const OF_A_CHANNEL: [&str; 5] =
+        ["BOT_TOKEN", "APP_TOKEN", "SIGNING_SECRET", "CLIENT_SECRET", "WEBHOOK_SECRET"];
+    let name = name.to_ascii_uppercase();
+    let of_a_channel = name.starts_with("SLACK_") || name.starts_with("TELEGRAM_");
+    // Further bot identities add their own name to these.
+    (of_a_channel && OF_A_CHANNEL.iter().any(|kind| name.contains(kind)))
+        || name.starts_with("THREADLINE_")
+        || ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].contains(&name.as_str())
+}
+
+impl Agent {
+    /// Every secret that this agent or a subagent may read: model keys and `${NAME}` references.
+    pub fn secret_names(&self) -> BTreeSet<String> {
+        self.secrets(true)
+    }
+
+    /// [`Agent::secret_names`] without the keys that a model's server may not need.
+    pub fn required_secret_names(&self) -> BTreeSet<String> {
+        self.secrets(false)
+    }
+
+    fn secrets(&self, optional_too: bool) -> BTreeSet<String> {
+        let tools = self.http_tools.iter().flat_map(|tool| tool.headers.values());
+        let connections = self.connections.iter().flat_map(|connection| {
+            let client_secret = connection.oauth.iter().filter_map(|oauth| oauth.client_secret.as_ref());
+            connection.headers.values().chain(client_secret)
+        });
+        let key = self.model.key_name().filter(|_| optional_too || self.model.needs_key());
+        let own = tools.chain(connections).flat_map(|value| secret_references(value)).chain(key);
+        own.map(str::to_owned)
+            .chain(self.subagents.values().flat_map(|agent| agent.secrets(optional_too)))
+            .collect()
+    }
+}
