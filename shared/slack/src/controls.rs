@@ -1,1 +1,205 @@
 //! Our buttons, selects and modal: rendering them, and reading them back.
+//!
+//! A control carries ids only: the root session, the request and the choice. A click in a direct
+//! message therefore finds its session, and no click can change what was asked.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use threadline_protocol::text::clip;
+use threadline_protocol::{Choice, Question, Request, RequestId, RequestKind, SessionId, wire};
+
+use crate::outbound::{literal, plain_text};
+
+/// Starts every `action_id` and `callback_id` of ours. An author's own controls must not use it.
+pub const ACTION_PREFIX: &str = "threadline:";
+
+pub(crate) const LABEL_MAX_UNITS: usize = 75;
+const MAX_OPTION_BUTTONS: usize = 5;
+const OPTIONS_PER_SELECT: usize = 100;
+/// An actions block holds 25 elements, and one is kept for the typed answer.
+const MAX_SELECTS: usize = 24;
+/// An `action_id` holds 255 characters and an option's value 150. The longest ids need both.
+const IDS_IN_ACTION_ID_BYTES: usize = 220;
+const MODAL_PROMPT_MAX_UNITS: usize = 3000;
+
+const ANSWER: &str = "threadline:answer";
+const APPROVE: &str = "approve";
+const DENY: &str = "deny";
+const TYPE: &str = "type";
+const LINK: &str = "link";
+
+/// What a click on one of our controls means.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Click {
+    Answer {
+        session: SessionId,
+        request: RequestId,
+        choice: Choice,
+    },
+    /// Open [`answer_modal`] before the trigger expires.
+    OpenModal {
+        session: SessionId,
+        request: RequestId,
+    },
+    /// Slack opened a link, and there is nothing to do.
+    Link,
+}
+
+/// A submitted [`answer_modal`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Submission {
+    pub session: SessionId,
+    pub request: RequestId,
+    pub text: String,
+    /// Where the modal was opened, since Slack's submission does not say.
+    pub channel: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ModalIds {
+    session: SessionId,
+    request: RequestId,
+    channel: Option<String>,
+}
+
+pub fn is_ours(action_id: &str) -> bool {
+    action_id.starts_with(ACTION_PREFIX)
+}
+
+/// The `actions` block that answers a request, wherever it is posted.
+///
+/// A sign-in's block holds its link, so show it to the requester alone.
+pub fn block(session: &SessionId, request: &Request) -> Value {
+    let ids = format!("{}:{}", request.id, session.root());
+    let (head, tail) = ids.split_at(ids.floor_char_boundary(IDS_IN_ACTION_ID_BYTES));
+    let ids = Ids { head, tail };
+    let elements = match &request.kind {
+        RequestKind::Approval { .. } => vec![
+            with(ids.button(APPROVE, "Approve"), "style", "primary"),
+            with(ids.button(DENY, "Deny"), "style", "danger"),
+        ],
+        RequestKind::Budget { .. } => {
+            vec![with(ids.button(APPROVE, "Continue"), "style", "primary"), ids.button(DENY, "Stop")]
+        }
+        RequestKind::SignIn(sign_in) => vec![
+            with(with(ids.button(LINK, "Connect"), "style", "primary"), "url", &sign_in.url),
+            ids.button(DENY, "Cancel"),
+        ],
+        RequestKind::Question(question) => ids.question(question),
+    };
+    json!({ "type": "actions", "elements": elements })
+}
+
+fn with(mut element: Value, field: &str, value: &str) -> Value {
+    element[field] = value.into();
+    element
+}
+
+/// `request:session`, cut in two: the head ends the `action_id`, and the tail ends the value.
+struct Ids<'a> {
+    head: &'a str,
+    tail: &'a str,
+}
+
+impl Ids<'_> {
+    fn action_id(&self, control: &str) -> String {
+        format!("{ACTION_PREFIX}{control}:{}", self.head)
+    }
+
+    fn value(&self, choice: &str) -> String {
+        format!("{choice}:{}", self.tail)
+    }
+
+    fn button(&self, choice: &str, label: &str) -> Value {
+        let (action_id, value) = (self.action_id(choice), self.value(choice));
+        json!({ "type": "button", "action_id": action_id, "value": value, "text": plain_text(label) })
+    }
+
+    fn question(&self, question: &Question) -> Vec<Value> {
+        let offered = question.options.iter().take(MAX_SELECTS * OPTIONS_PER_SELECT).enumerate();
+        let options: Vec<_> = offered
+            .map(|(index, option)| match option.label.trim() {
+                "" => (index.to_string(), format!("Option {}", index + 1)),
+                label => (index.to_string(), clip(label, LABEL_MAX_UNITS)),
+            })
+            .collect();
+        let mut elements: Vec<_> = if options.len() <= MAX_OPTION_BUTTONS {
+            options.iter().map(|(choice, label)| self.button(choice, label)).collect()
+        } else {
+            options.chunks(OPTIONS_PER_SELECT).enumerate().map(|(nth, part)| self.select(nth, part)).collect()
+        };
+        if question.free_text || options.is_empty() || options.len() < question.options.len() {
+            elements.push(self.button(TYPE, "Type your answer"));
+        }
+        elements
+    }
+
+    fn select(&self, nth: usize, options: &[(String, String)]) -> Value {
+        let option = |(choice, label): &(String, String)| json!({ "text": plain_text(label), "value": self.value(choice) });
+        json!({
+            "type": "static_select",
+            "action_id": self.action_id(&format!("select{nth}")),
+            "placeholder": plain_text(if nth == 0 { "Choose an option" } else { "More options" }),
+            "options": options.iter().map(option).collect::<Vec<_>>(),
+        })
+    }
+}
+
+/// Reads one element of a `block_actions` payload's `actions`. `None` if it is not a control of ours.
+pub fn decode_click(action: &Value) -> Option<Click> {
+    let (control, head) = action["action_id"].as_str()?.strip_prefix(ACTION_PREFIX)?.split_once(':')?;
+    if control == LINK {
+        return Some(Click::Link);
+    }
+    let value = action["selected_option"]["value"].as_str().or(action["value"].as_str())?;
+    let (choice, tail) = value.split_once(':')?;
+    let ids = format!("{head}{tail}");
+    let (request, session) = ids.split_once(':').filter(|(a, b)| !a.is_empty() && !b.is_empty())?;
+    let (session, request) = (SessionId::new(session).root(), RequestId::new(request));
+    let choice = match choice {
+        TYPE => return Some(Click::OpenModal { session, request }),
+        APPROVE => Choice::Approve,
+        DENY => Choice::Deny,
+        index => Choice::Option(index.parse().ok()?),
+    };
+    Some(Click::Answer { session, request, choice })
+}
+
+/// The view for `views.open` in which a person types an answer, under the question if it is known.
+pub fn answer_modal(
+    session: &SessionId,
+    request: &RequestId,
+    channel: Option<&str>,
+    question: Option<&str>,
+) -> Value {
+    let ids =
+        ModalIds { session: session.root(), request: request.clone(), channel: channel.map(Into::into) };
+    let question = question.filter(|question| !question.trim().is_empty());
+    let mut blocks =
+        Vec::from_iter(question.map(|question| literal(&clip(question, MODAL_PROMPT_MAX_UNITS))));
+    blocks.push(json!({
+        "type": "input",
+        "block_id": ANSWER,
+        "label": plain_text("Your answer"),
+        "element": { "type": "plain_text_input", "action_id": ANSWER, "multiline": true },
+    }));
+    json!({
+        "type": "modal",
+        "callback_id": ANSWER,
+        "private_metadata": wire::encode(&ids),
+        "title": plain_text("Type your answer"),
+        "submit": plain_text("Send"),
+        "close": plain_text("Cancel"),
+        "blocks": blocks,
+    })
+}
+
+/// Reads a `view_submission` payload's `view`. `None` if it is not our modal.
+pub fn decode_submission(view: &Value) -> Option<Submission> {
+    if view["callback_id"] != ANSWER {
+        return None;
+    }
+    let ModalIds { session, request, channel } = wire::decode(view["private_metadata"].as_str()?).ok()?;
+    let text = view["state"]["values"][ANSWER][ANSWER]["value"].as_str().unwrap_or_default().to_owned();
+    Some(Submission { session: session.root(), request, text, channel })
+}

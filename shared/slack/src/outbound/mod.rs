@@ -1,1 +1,16 @@
-//! Writing what Slack shows.
+//! Writing what Slack shows. Everything here is a pure function, and keeps foreign text as text.
+
+mod blocks;
+mod card;
+mod markdown;
+mod request;
+#[cfg(test)]
+mod tests;
+pub mod wording;
+
+pub use blocks::{Message, escape_mrkdwn, is_managed, literal, mention, notice, plain_text};
+pub use card::{
+    ActionView, Blocker, BlockerKind, Card, CardState, CardView, Tally, TaskStatus, TaskView, card_message,
+};
+pub use markdown::{Broadcasts, inert, safe_markdown, safe_prefix};
+pub use request::{Details, Prompt, RequestSummary, prompt};

@@ -1,0 +1,93 @@
+//! The few Block Kit shapes that everything else is made of.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use threadline_protocol::{NoticeKind, Principal};
+
+use super::wording;
+use crate::address::{is_id, user_of};
+use crate::controls;
+
+/// Starts a `block_id` in every card and request.
+pub(super) const MANAGED_PREFIX: &str = "threadline_";
+
+/// The content of one Slack message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// mrkdwn, already escaped. With blocks, it is what notifications and screen readers show.
+    pub text: String,
+    pub blocks: Vec<Value>,
+}
+
+impl Message {
+    /// Plain words, with no blocks.
+    pub fn plain(text: &str) -> Self {
+        Self { text: escape_mrkdwn(text), blocks: Vec::new() }
+    }
+}
+
+/// A message that [`is_managed`] recognises.
+pub(super) fn managed(mut blocks: Vec<Value>, text: String) -> Message {
+    blocks[0]["block_id"] = format!("{MANAGED_PREFIX}request").into();
+    Message { text, blocks }
+}
+
+/// Whether a message from Slack is a card or part of a request. People rely on those to be true, so no
+/// tool may rewrite one.
+pub fn is_managed(message: &Value) -> bool {
+    message["blocks"].as_array().into_iter().flatten().any(|block| {
+        let mut elements = block["elements"].as_array().into_iter().flatten();
+        block["block_id"].as_str().is_some_and(|id| id.starts_with(MANAGED_PREFIX))
+            || elements.any(|element| element["action_id"].as_str().is_some_and(controls::is_ours))
+    })
+}
+
+/// Text for a mrkdwn field, where it can then form no mention or link token.
+pub fn escape_mrkdwn(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// A `plain_text` object. Slack refuses an empty one.
+pub fn plain_text(text: &str) -> Value {
+    json!({ "type": "plain_text", "text": text, "emoji": false })
+}
+
+/// A `rich_text` block that shows exactly this text. Slack refuses an empty one.
+pub fn literal(text: &str) -> Value {
+    rich_text("rich_text_section", text)
+}
+
+pub(super) fn preformatted(text: &str) -> Value {
+    rich_text("rich_text_preformatted", text)
+}
+
+fn rich_text(kind: &str, text: &str) -> Value {
+    json!({ "type": "rich_text", "elements": [{ "type": kind, "elements": [{ "type": "text", "text": text }] }] })
+}
+
+/// Without `verbatim`, Slack would make a bare `@here` in the text notify.
+fn mrkdwn(escaped: &str) -> Value {
+    json!({ "type": "mrkdwn", "text": escaped, "verbatim": true })
+}
+
+pub(super) fn section(escaped: &str) -> Value {
+    json!({ "type": "section", "text": mrkdwn(escaped) })
+}
+
+pub(super) fn context(escaped: &str) -> Value {
+    json!({ "type": "context", "elements": [mrkdwn(escaped)] })
+}
+
+/// mrkdwn that names a person.
+pub fn mention(principal: &Principal) -> String {
+    match user_of(principal) {
+        Some(user) if is_id(user) => format!("<@{user}>"),
+        _ if *principal == Principal::app() => "the app".to_owned(),
+        _ => "someone outside Slack".to_owned(),
+    }
+}
+
+/// What one person is told privately.
+pub fn notice(kind: &NoticeKind) -> Message {
+    Message { text: wording::notice(kind, mention), blocks: Vec::new() }
+}

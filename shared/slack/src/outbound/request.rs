@@ -1,0 +1,233 @@
+//! The messages of an approval, a question or a sign-in: open, ended, and as the thread hears of it.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use threadline_protocol::text::{clip, utf16_len};
+use threadline_protocol::{Principal, Question, Request, RequestKind, RequestOutcome, SessionId};
+
+use super::blocks::{Message, context, escape_mrkdwn, literal, managed, mention, preformatted, section};
+use super::wording::any_of;
+use crate::controls;
+
+const INLINE_MAX_UNITS: usize = 2900;
+/// Well under the total that Slack has been seen to refuse, which is about 11,000.
+const POST_MAX_UNITS: usize = 7000;
+const MAX_POSTS: usize = 5;
+/// Escaped, at five units for one at worst, these still fit a section and `chat.update`'s text.
+const SUBJECT_MAX_UNITS: usize = 300;
+const ANSWER_MAX_UNITS: usize = 250;
+const NO_LONGER_NEEDED: &str = "No longer needed";
+
+/// What to post for an open request: the details first, then the message with the controls.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prompt {
+    pub details: Details,
+    pub message: Message,
+}
+
+/// Where the call's input, or the question, is shown. It is never cut short.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Details {
+    /// In the message itself.
+    Inline,
+    /// In posts of its own, to delete when the request ends.
+    Posts(Vec<Message>),
+    Snippet {
+        name: &'static str,
+        content: String,
+    },
+}
+
+/// A sign-in's prompt holds its link, so show it to the requester alone.
+pub fn prompt(session: &SessionId, request: &Request) -> Prompt {
+    let summary = RequestSummary::of(request);
+    let subject = escape_mrkdwn(&summary.subject);
+    let responders = any_of(&request.responders, mention);
+    let (lead, body, until) = match &request.kind {
+        RequestKind::Approval { tool, input, .. } => {
+            let tool = escape_mrkdwn(&clip(tool, 128));
+            (
+                format!("*Approval needed:* {subject} (`{tool}`)"),
+                shown_input(input),
+                "approves or denies this",
+            )
+        }
+        RequestKind::Question(question) => ("*Question*".to_owned(), shown_question(question), "answers"),
+        RequestKind::Budget { prompt } => ("*Keep going?*".to_owned(), prompt.clone(), "decides"),
+        RequestKind::SignIn(_) => {
+            let lead =
+                format!("*Connect {subject}* to let me go on. The link is yours alone, and works once.");
+            (lead, String::new(), "connects or cancels")
+        }
+    };
+    let (block, what, name): (fn(&str) -> Value, _, _) = match summary.kind {
+        Kind::Approval => (preformatted, "input", "input.json"),
+        _ => (literal, "question", "question.txt"),
+    };
+
+    let mut blocks = vec![section(&lead)];
+    let units = utf16_len(&body);
+    let details = if units <= INLINE_MAX_UNITS {
+        blocks.extend((!body.trim().is_empty()).then(|| block(&body)));
+        Details::Inline
+    } else if units <= POST_MAX_UNITS * MAX_POSTS {
+        let parts = split(&body);
+        let post = |(index, part): (usize, &&str)| {
+            let text = format!("The {what}, part {} of {}: {subject}", index + 1, parts.len());
+            managed(vec![context(&text), block(part)], text)
+        };
+        blocks.push(context(&format!("The whole {what} is posted above.")));
+        Details::Posts(parts.iter().enumerate().map(post).collect())
+    } else {
+        blocks.push(context(&format!("The whole {what} is in the file `{name}`.")));
+        Details::Snippet { name, content: body }
+    };
+    blocks.push(controls::block(session, request));
+    let paused = format!("I'm paused until {responders} {until}.");
+    blocks.push(context(&paused));
+    Prompt { details, message: managed(blocks, format!("{}\n{paused}", escape_mrkdwn(&summary.heading()))) }
+}
+
+/// The input as JSON, with every character that would hide or reorder text written as an escape.
+fn shown_input(input: &Value) -> String {
+    let mut shown = String::new();
+    for c in format!("{input:#}").chars() {
+        let hidden = matches!(c, '\u{7f}'..='\u{9f}' | '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}'
+            | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}');
+        if hidden {
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                write!(shown, "\\u{unit:04x}").expect("a string grows");
+            }
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// The prompt, and the options too when their controls cannot say it all.
+fn shown_question(question: &Question) -> String {
+    let Question { prompt, options, .. } = question;
+    let mut shown = prompt.clone();
+    if options.iter().any(|it| it.description.is_some() || utf16_len(&it.label) > controls::LABEL_MAX_UNITS) {
+        shown.push('\n');
+        for option in options {
+            shown.extend(["\n• ", &option.label]);
+            shown.extend(option.description.iter().flat_map(|description| [": ", description]));
+        }
+    }
+    shown
+}
+
+/// Parts that fit a post each, cut after a line where one ends near the limit.
+fn split(mut text: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    while !text.is_empty() {
+        let mut units = 0;
+        let over = text.char_indices().find(|(_, c)| {
+            units += c.len_utf16();
+            units > POST_MAX_UNITS
+        });
+        let end = over.map_or(text.len(), |(limit, _)| {
+            text[..limit].rfind('\n').filter(|&line| line > limit / 4 * 3).map_or(limit, |line| line + 1)
+        });
+        let (part, rest) = text.split_at(end);
+        parts.push(part);
+        text = rest;
+    }
+    parts
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Approval,
+    Question,
+    SignIn,
+    Budget,
+}
+
+/// What is kept of a request while it is open. It is small, and holds neither input nor link.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RequestSummary {
+    kind: Kind,
+    /// The call's title, the prompt, or the service.
+    subject: String,
+    /// mrkdwn.
+    responders: String,
+}
+
+impl RequestSummary {
+    pub fn of(request: &Request) -> Self {
+        let (kind, subject) = match &request.kind {
+            RequestKind::Approval { title, .. } => (Kind::Approval, title),
+            RequestKind::Question(question) => (Kind::Question, &question.prompt),
+            RequestKind::SignIn(sign_in) => (Kind::SignIn, &sign_in.service),
+            RequestKind::Budget { prompt } => (Kind::Budget, prompt),
+        };
+        let responders = any_of(&request.responders, mention);
+        Self { kind, subject: clip(subject.trim(), SUBJECT_MAX_UNITS), responders }
+    }
+
+    /// What was asked, as plain text.
+    pub fn heading(&self) -> String {
+        let subject = &self.subject;
+        match self.kind {
+            Kind::Approval => format!("Approval needed: {subject}"),
+            Kind::SignIn => format!("Connect {subject}"),
+            _ if subject.is_empty() => "Question".to_owned(),
+            _ => subject.clone(),
+        }
+    }
+
+    /// How it ended and who ended it, as plain text. It does not repeat the answer.
+    pub fn outcome_line(&self, outcome: &RequestOutcome, name: impl Fn(&Principal) -> String) -> String {
+        let (verb, by) = match (self.kind, outcome) {
+            (_, RequestOutcome::Withdrawn) => return NO_LONGER_NEEDED.to_owned(),
+            (Kind::SignIn, RequestOutcome::Denied { .. }) => {
+                return format!("{} sign-in cancelled", self.subject);
+            }
+            (Kind::SignIn, _) => return format!("{} connected", self.subject),
+            (Kind::Budget, RequestOutcome::Approved { by }) => ("Continued", by),
+            (Kind::Budget, RequestOutcome::Denied { by }) => ("Stopped", by),
+            (_, RequestOutcome::Approved { by }) => ("Approved", by),
+            (_, RequestOutcome::Denied { by }) => ("Denied", by),
+            (_, RequestOutcome::Answered { by, .. }) => ("Answered", by),
+        };
+        format!("{verb} by {}", name(by))
+    }
+
+    fn outcome_mrkdwn(&self, outcome: &RequestOutcome) -> String {
+        Self { subject: escape_mrkdwn(&self.subject), ..self.clone() }.outcome_line(outcome, mention)
+    }
+
+    /// Replaces the message with the controls.
+    pub fn retired(&self, outcome: &RequestOutcome) -> Message {
+        let mut text = self.outcome_mrkdwn(outcome);
+        if let RequestOutcome::Answered { answer, .. } = outcome {
+            text = format!("{text}: {}", escape_mrkdwn(&clip(answer, ANSWER_MAX_UNITS)));
+        }
+        let asked = (self.kind != Kind::SignIn && !self.subject.is_empty()).then(|| literal(&self.subject));
+        managed(asked.into_iter().chain([section(&text)]).collect(), text)
+    }
+
+    /// All that the thread is told of a request that was put privately: while it is open, then its outcome.
+    pub fn note(&self, outcome: Option<&RequestOutcome>) -> Message {
+        let Self { kind, subject, responders } = self;
+        let text = match (outcome, kind) {
+            (Some(outcome), _) => self.outcome_mrkdwn(outcome),
+            (None, Kind::SignIn) => {
+                format!("Paused: waiting for {responders} to connect {}…", escape_mrkdwn(subject))
+            }
+            (None, Kind::Question) => "Waiting on an answer".to_owned(),
+            (None, Kind::Approval | Kind::Budget) => "Waiting on approval".to_owned(),
+        };
+        let mut blocks = vec![section(&text)];
+        if outcome.is_none() && *kind != Kind::SignIn {
+            blocks.push(context(&format!("Asked of {responders} by direct message.")));
+        }
+        managed(blocks, text)
+    }
+}

@@ -1,0 +1,139 @@
+use serde_json::{Value, json};
+use threadline_protocol::{ErrorId, Failure, NoticeKind, RequestOutcome};
+
+use super::*;
+use crate::outbound::{Details, Prompt, RequestSummary, is_managed, notice, prompt, wording};
+
+fn literal_text(message: &Message) -> String {
+    message.blocks.iter().filter_map(|block| block["elements"][0]["elements"][0]["text"].as_str()).collect()
+}
+
+fn shown(Prompt { details, message }: &Prompt) -> String {
+    match details {
+        Details::Inline => literal_text(message),
+        Details::Posts(posts) => posts.iter().map(literal_text).collect(),
+        Details::Snippet { content, .. } => content.clone(),
+    }
+}
+
+fn outcomes(answer: &str) -> [RequestOutcome; 4] {
+    [
+        RequestOutcome::Approved { by: ana() },
+        RequestOutcome::Denied { by: ana() },
+        RequestOutcome::Answered { by: ana(), answer: answer.into() },
+        RequestOutcome::Withdrawn,
+    ]
+}
+
+#[test]
+fn an_approval_says_that_the_agent_is_paused_and_shows_the_input() {
+    insta::assert_json_snapshot!(
+        prompt(&session(), &approval("Deploy <api>", json!({ "service": "api" }))).message
+    );
+}
+
+#[test]
+fn the_approver_sees_the_whole_input_at_any_size() {
+    for (bytes, posts) in [(100, Some(0)), (5000, Some(1)), (20_000, Some(3)), (200_000, None)] {
+        let input = json!({ "a": "x".repeat(bytes), "z": HOSTILE });
+        let prompt = prompt(&session(), &approval("Deploy", input.clone()));
+        assert_eq!(serde_json::from_str::<Value>(&shown(&prompt)).unwrap(), input);
+        match &prompt.details {
+            Details::Inline => assert_eq!(posts, Some(0)),
+            Details::Posts(parts) => assert_eq!(posts, Some(parts.len())),
+            Details::Snippet { .. } => assert_eq!(posts, None),
+        }
+    }
+}
+
+#[test]
+fn characters_that_hide_or_reorder_text_are_spelled_out() {
+    let prompt = prompt(&session(), &approval("Run", json!("a\u{202e}b\u{e0041}")));
+    assert_eq!(shown(&prompt), r#""a\u202eb\udb40\udc41""#);
+}
+
+#[test]
+fn an_option_too_long_for_its_button_is_written_out() {
+    let label = "long ".repeat(40);
+    assert_eq!(
+        shown(&prompt(&session(), &question("Which?", [label.clone()], false))),
+        format!("Which?\n\n• {label}")
+    );
+}
+
+#[test]
+fn the_outcome_and_its_author_replace_the_buttons() {
+    let summary = RequestSummary::of(&approval("Deploy", json!({})));
+    let retired = outcomes("<b>").map(|outcome| summary.retired(&outcome));
+    assert!(retired.iter().flat_map(|message| &message.blocks).all(|block| block["type"] != "actions"));
+    assert_eq!(
+        retired.map(|message| message.text),
+        ["Approved by <@U0ANA>", "Denied by <@U0ANA>", "Answered by <@U0ANA>: &lt;b&gt;", "No longer needed"]
+    );
+}
+
+#[test]
+fn the_thread_learns_nothing_of_a_request_that_was_put_privately() {
+    assert_eq!(RequestSummary::of(&approval("secret", json!({}))).note(None).text, "Waiting on approval");
+    for request in [approval("secret", json!("secret")), question("secret", [], true), sign_in("Linear")] {
+        let summary = RequestSummary::of(&request);
+        let mut notes = Vec::from(outcomes("secret").map(|outcome| summary.note(Some(&outcome))));
+        notes.push(summary.note(None));
+        assert!(!json!(notes).to_string().contains("secret"));
+    }
+}
+
+#[test]
+fn a_sign_in_keeps_its_link_out_of_the_status_and_the_store() {
+    let summary = RequestSummary::of(&sign_in("Linear"));
+    assert_eq!(summary.note(None).text, "Paused: waiting for <@U0ANA> to connect Linear…");
+    assert_eq!(summary.note(Some(&RequestOutcome::Denied { by: ana() })).text, "Linear sign-in cancelled");
+    assert_eq!(summary.note(Some(&RequestOutcome::Approved { by: ana() })).text, "Linear connected");
+    assert!(!json!(summary).to_string().contains(LINK));
+    assert_eq!(json!(prompt(&session(), &sign_in("Linear")).message).to_string().matches(LINK).count(), 1);
+}
+
+#[test]
+fn every_message_of_a_request_is_valid_quiet_and_recognised() {
+    for text in [String::new(), HOSTILE.into(), HOSTILE.repeat(100), "&".repeat(2900), "三".repeat(2900)] {
+        let requests = [
+            approval(&text, json!({ "text": text })),
+            question(&text, [text.clone(), text.clone()], true),
+            question(&text, numbered(250), true),
+            request(RequestKind::Budget { prompt: text.clone() }),
+            sign_in(&text),
+        ];
+        for request in requests {
+            let (Prompt { details, message }, summary) =
+                (prompt(&session(), &request), RequestSummary::of(&request));
+            let mut messages = vec![message, summary.note(None)];
+            messages
+                .extend(outcomes(&text).iter().flat_map(|it| [summary.retired(it), summary.note(Some(it))]));
+            if let Details::Posts(posts) = details {
+                messages.extend(posts);
+            }
+            for message in &messages {
+                assert_accepted_and_quiet(message);
+                assert!(is_managed(&json!(message)));
+            }
+        }
+    }
+}
+
+#[test]
+fn notices_say_why_nothing_happened() {
+    let crowd = (0..12).map(|index| Principal::new(format!("slack:T1:U{index}"))).collect();
+    let kinds = [
+        NoticeKind::NotAResponder(vec![ana(), Principal::new("slack:T1:!channel")]),
+        NoticeKind::NotAResponder(crowd),
+        NoticeKind::AlreadyAnswered(ana()),
+        NoticeKind::NoLongerOpen,
+        NoticeKind::UnfitAnswer,
+        NoticeKind::Queued,
+    ];
+    let mut lines = Vec::from(kinds.map(|kind| notice(&kind).text));
+    let id = ErrorId::new("abc123");
+    lines.push(wording::undelivered(&id));
+    lines.push(wording::failure(&Failure { id, reason: "The model is unavailable.".into() }));
+    insta::assert_snapshot!(lines.join("\n"));
+}
