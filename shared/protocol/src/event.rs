@@ -22,22 +22,38 @@ pub struct Record {
 pub enum Event {
     TurnStarted(TurnInfo),
     /// The model answered. The step's calls follow.
-    StepFinished { usage: Usage, model_ms: u64 },
+    StepFinished {
+        usage: Usage,
+        model_ms: u64,
+    },
     /// A tool call that is not a task. `task_wait` and `task_cancel` are not reported.
     ActionStarted(ActionInfo),
-    ActionFinished { call: CallId, status: ActionStatus },
+    ActionFinished {
+        call: CallId,
+        status: ActionStatus,
+    },
     /// Also when an earlier task is continued under its old id.
     TaskStarted(TaskInfo),
     /// `summary` is the first sentence of the result or the error. An error is for private audiences only.
-    TaskSettled { task: TaskId, outcome: TaskOutcome, summary: String },
+    TaskSettled {
+        task: TaskId,
+        outcome: TaskOutcome,
+        summary: String,
+    },
     RequestOpened(Request),
-    RequestClosed { request: RequestId, outcome: RequestOutcome },
+    RequestClosed {
+        request: RequestId,
+        outcome: RequestOutcome,
+    },
     Reply(Reply),
     Notice(Notice),
     /// The turn has nothing to do until a task reports.
     TurnWaiting,
     /// Every task has settled and every request has closed before this.
-    TurnEnded { turn: TurnId, outcome: TurnOutcome },
+    TurnEnded {
+        turn: TurnId,
+        outcome: TurnOutcome,
+    },
     Compacted,
     Cleared,
     Reset,

@@ -45,7 +45,10 @@ pub enum Part {
     Call(ToolCall),
     /// A block that only the provider understands and that must go back unaltered: reasoning with
     /// its signature, or a search that the provider ran. Another `dialect` leaves it out.
-    Native { dialect: String, block: Value },
+    Native {
+        dialect: String,
+        block: Value,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,14 +8,29 @@ use crate::{Audience, Input, SessionId, Timestamp};
 #[serde(rename_all = "snake_case")]
 pub enum Intake {
     /// A verified Slack payload as JSON: an event, an interaction, or a command's fields.
-    Slack { endpoint: String, trace: String, at: Timestamp, payload: Box<RawValue> },
+    Slack {
+        endpoint: String,
+        trace: String,
+        at: Timestamp,
+        payload: Box<RawValue>,
+    },
     /// A verified Telegram update.
-    Telegram { trace: String, at: Timestamp, update: Box<RawValue> },
+    Telegram {
+        trace: String,
+        at: Timestamp,
+        update: Box<RawValue>,
+    },
     /// A ready input, such as delivery's report of an undelivered reply.
-    Input { session: SessionId, input: Input },
+    Input {
+        session: SessionId,
+        input: Input,
+    },
     Timer(Timer),
     /// One firing of `schedules/<name>.md`. `due` is RFC 3339, as EventBridge Scheduler writes it.
-    Schedule { name: String, due: String },
+    Schedule {
+        name: String,
+        due: String,
+    },
     Start(Start),
 }
 

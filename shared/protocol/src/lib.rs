@@ -21,7 +21,8 @@ pub use event::{
     TurnOutcome,
 };
 pub use id::{
-    BlobKey, CallId, ErrorId, InputKey, MessageId, Principal, RequestId, Seq, SessionId, TaskId, TurnId, digest,
+    BlobKey, CallId, ErrorId, InputKey, MessageId, Principal, RequestId, Seq, SessionId, TaskId, TurnId,
+    digest,
 };
 pub use input::{Attachment, Audience, Edit, Input, InputBody, Message, Origin, Post};
 pub use intake::{Alarm, Intake, Start, Target, Timer, Wake};

@@ -22,12 +22,18 @@ pub struct Request {
 #[serde(rename_all = "snake_case")]
 pub enum RequestKind {
     /// May this call run? Answered with [`Choice::Approve`] or [`Choice::Deny`].
-    Approval { tool: String, title: String, input: Value },
+    Approval {
+        tool: String,
+        title: String,
+        input: Value,
+    },
     Question(Question),
     /// Completed with [`Choice::Approve`] by the OAuth callback, or cancelled with [`Choice::Deny`].
     SignIn(SignIn),
     /// A budget ran out. [`Choice::Approve`] continues and [`Choice::Deny`] stops.
-    Budget { prompt: String },
+    Budget {
+        prompt: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

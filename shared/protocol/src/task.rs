@@ -3,6 +3,7 @@ use std::ops::{Add, AddAssign};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::history::Usage;
 use crate::{Audience, Origin, Principal, Request, RequestId, Seq, SessionId, TaskId};
 
 /// A parent's order to a task's session.
@@ -49,6 +50,15 @@ pub struct Spend {
     pub tasks: u64,
 }
 
+impl Spend {
+    /// One model call. What it read from the provider's cache is nearly free, and does not count.
+    pub fn of_step(usage: Usage) -> Self {
+        let tokens =
+            usage.input_tokens.saturating_sub(usage.cached_tokens).saturating_add(usage.output_tokens);
+        Self { steps: 1, tokens, tasks: 0 }
+    }
+}
+
 impl Add for Spend {
     type Output = Self;
 
@@ -71,7 +81,8 @@ impl AddAssign for Spend {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskReport {
     pub task: TaskId,
-    pub run: Seq,
+    /// `None` from a runner that gave up without being able to read the task's session.
+    pub run: Option<Seq>,
     pub outcome: TaskOutcome,
     /// The result, or the error.
     pub text: String,

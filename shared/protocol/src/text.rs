@@ -28,7 +28,8 @@ pub fn clip(text: &str, max: usize) -> String {
 pub fn first_line(text: &str) -> String {
     let marks = |c: char| c.is_whitespace() || matches!(c, '#' | '>');
     let mut lines = text.lines().map(|line| line.trim_start_matches(marks));
-    let line = lines.find(|line| !line.starts_with("```") && !line.trim_matches(['-', '*', '_', ' ']).is_empty());
+    let line =
+        lines.find(|line| !line.starts_with("```") && !line.trim_matches(['-', '*', '_', ' ']).is_empty());
     let line = line.unwrap_or_default();
     let line = line.strip_prefix("- ").or_else(|| line.strip_prefix("* ")).unwrap_or(line);
     // Callers show a line at most, so a huge one costs no more than a long one.

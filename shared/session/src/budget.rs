@@ -1,0 +1,56 @@
+//! The step, token and task budgets that a turn shares with its subagents.
+
+use threadline_protocol::{RequestId, RequestKind, RequestRoute, Spend};
+
+use crate::Session;
+use crate::state::{Asker, Budget, Phase, Turn};
+
+impl Turn {
+    /// What counts against the budgets, as far as this session knows.
+    pub(crate) fn spent(&self) -> Spend {
+        let Budget { own, delegated, shared, .. } = self.budget;
+        match &self.caller.lineage {
+            None => own + delegated,
+            Some(lineage) => {
+                let tasks = shared.tasks.max(own.tasks + delegated.tasks);
+                lineage.root_spend + Spend { tasks, ..shared }
+            }
+        }
+    }
+}
+
+impl Session {
+    /// Asks the caller whether to go on, or fails where nobody can be asked. Returns whether it did either.
+    pub(crate) fn stop_if_over_budget(&mut self) -> bool {
+        let (spent, limit) = (self.turn().spent(), self.rules.budget);
+        let used_up = if spent.steps >= limit.steps {
+            format!("{} steps", limit.steps)
+        } else if spent.tokens >= limit.tokens {
+            format!("{} tokens", limit.tokens)
+        } else if spent.tasks > limit.tasks {
+            format!("{} tasks", limit.tasks)
+        } else {
+            return false;
+        };
+        if self.is_root() && self.turn().steered {
+            self.renew_budget();
+            return true;
+        }
+        let reason = format!("I've used this turn's budget of {used_up}.");
+        let seq = self.next_seq();
+        let id = RequestId::of(&format!("{}:{seq}", self.id), 0);
+        let kind = RequestKind::Budget { prompt: format!("{reason} Should I continue?") };
+        if self.is_root() && self.open_request(id, kind, Vec::new(), RequestRoute::Thread, Asker::Budget) {
+            self.turn().phase = Phase::OverBudget;
+        } else {
+            self.fail_turn(&reason, format!("the budget of {used_up} ran out"));
+        }
+        true
+    }
+
+    pub(crate) fn renew_budget(&mut self) {
+        let round = self.next_seq();
+        self.turn().budget = Budget { round, ..Budget::default() };
+        self.begin_step();
+    }
+}

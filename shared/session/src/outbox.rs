@@ -1,0 +1,45 @@
+use serde::{Deserialize, Serialize};
+use threadline_protocol::{Attachment, Event, Input, Record, SessionId, Timestamp};
+
+/// Decided and not yet sent. It is committed first, and sending any of it twice is harmless.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outbox {
+    pub records: Vec<Record>,
+    /// In order.
+    pub effects: Vec<Effect>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    /// Store an input for a parent, a task or the root, and wake it.
+    Send {
+        to: SessionId,
+        input: Input,
+    },
+    /// Have a tick arrive at this time.
+    Tick(Timestamp),
+    /// Put these in the session's workspace.
+    Attach(Vec<Attachment>),
+    ClearWorkspace,
+    /// The session expired: delete its blobs.
+    DeleteBlobs,
+}
+
+impl Outbox {
+    /// Whether a person is waiting to see one of the records. The rest can ride with the next status.
+    pub fn has_urgent_records(&self) -> bool {
+        self.records.iter().any(|record| is_urgent(&record.event))
+    }
+}
+
+pub(crate) fn is_urgent(event: &Event) -> bool {
+    !matches!(
+        event,
+        Event::TurnStarted(_)
+            | Event::StepFinished { .. }
+            | Event::ActionStarted(_)
+            | Event::ActionFinished { .. }
+    )
+}

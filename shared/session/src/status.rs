@@ -1,0 +1,77 @@
+//! The thread's status. It is derived from the state, so it cannot stick.
+
+use serde_json::Value;
+use threadline_protocol::{Status, text};
+
+use crate::Session;
+use crate::state::{Asker, Phase, Stage, Task, Turn};
+
+pub(crate) const WORKING: &str = "Working...";
+pub(crate) const THINKING: &str = "Thinking...";
+pub(crate) const REVIEWING: &str = "Reviewing results...";
+
+const WORDS_MAX_CHARS: usize = 100;
+/// Short enough that `+N more` is not lost where a channel cuts the status.
+const LABEL_MAX_CHARS: usize = 50;
+/// The arguments that say most about a call, best first.
+const TELLING_ARGUMENTS: [&str; 9] =
+    ["query", "command", "url", "path", "pattern", "question", "name", "title", "message"];
+const SECRET_MARKS: [&str; 6] = ["secret", "token", "password", "key", "credential", "auth"];
+
+impl Session {
+    pub fn status(&self) -> Status {
+        let Some(turn) = &self.state.turn else { return Status::Idle };
+        let any_call = |is: fn(&Stage) -> bool| {
+            self.step().is_some_and(|step| step.calls.iter().any(|call| is(&call.stage)))
+        };
+        match turn.phase {
+            Phase::OverBudget => Status::WaitingOnPerson,
+            Phase::AwaitingTasks => waiting_on_tasks(turn),
+            _ if any_call(|stage| matches!(stage, Stage::Unplanned | Stage::Ready | Stage::Running)) => {
+                Status::Working(turn.doing.clone())
+            }
+            _ if any_call(|stage| *stage == Stage::Asking) => Status::WaitingOnPerson,
+            _ if any_call(|stage| matches!(stage, Stage::AwaitingTasks { .. })) => waiting_on_tasks(turn),
+            _ => Status::Working(turn.doing.clone()),
+        }
+    }
+}
+
+fn waiting_on_tasks(turn: &Turn) -> Status {
+    let is_blocked = |task: &Task| {
+        let asks = |asker: &Asker| matches!(asker, Asker::Task(owner) if owner.root_task().as_ref() == Some(&task.id));
+        turn.requests.iter().any(|request| asks(&request.asker))
+    };
+    match &turn.tasks[..] {
+        tasks if tasks.iter().all(is_blocked) => Status::WaitingOnPerson,
+        [task] => Status::Working(format!("Waiting on {}...", task.tool)),
+        tasks => Status::Working(format!("Waiting on {} tasks...", tasks.len())),
+    }
+}
+
+/// A call's title with its most telling argument.
+pub(crate) fn label(title: &str, input: &Value) -> String {
+    let arguments = input.as_object().into_iter().flatten();
+    let shown = arguments
+        .filter(|(name, _)| !SECRET_MARKS.iter().any(|mark| name.to_lowercase().contains(mark)))
+        .filter_map(|(name, value)| Some((name, text::first_line(value.as_str()?))))
+        .filter(|(_, value)| !value.is_empty())
+        .min_by_key(|(name, _)| {
+            TELLING_ARGUMENTS.iter().position(|known| known == name).unwrap_or(usize::MAX)
+        });
+    match shown {
+        Some((_, value)) if !title.contains(&value) => format!("{title}: {value}"),
+        _ => title.to_owned(),
+    }
+}
+
+/// What to show while calls with these labels run, given the model's words before them.
+pub(crate) fn of_calls(words: &str, labels: &[String]) -> Option<String> {
+    let words = text::first_line(words);
+    if !words.is_empty() {
+        return Some(text::clip(&words, WORDS_MAX_CHARS));
+    }
+    let (first, rest) = labels.split_first()?;
+    let more = if rest.is_empty() { String::new() } else { format!(" +{} more", rest.len()) };
+    Some(text::clip(first, LABEL_MAX_CHARS - more.len()) + &more)
+}

@@ -1,0 +1,155 @@
+//! The history, and what is held back from it until the next step.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use threadline_protocol::history::{self, Entry, Part, ToolCall, ToolResult, UserEntry};
+use threadline_protocol::{TaskId, TaskOutcome};
+
+/// Low for English and about right for code, so that compaction comes early rather than late.
+pub(crate) const BYTES_PER_TOKEN: u64 = 4;
+const TOKENS_PER_FILE: u64 = 1600;
+const TOKENS_PER_ENTRY: u64 = 4;
+
+/// It changes only through [`Change`]s, so a journal of those rebuilds it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Transcript {
+    entries: Arc<Vec<Entry>>,
+    held: Vec<Held>,
+    estimated_tokens: u64,
+}
+
+/// It arrived while a step was open, and nothing may stand between a call and its result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Held {
+    Entry(UserEntry),
+    TaskResult(TaskResult),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskResult {
+    pub(crate) task: TaskId,
+    pub(crate) tool: String,
+    pub(crate) outcome: TaskOutcome,
+    pub(crate) text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Push(Entry),
+    /// One result of the last assistant entry's calls.
+    Answer(ToolResult),
+    Hold(Held),
+    DropHeld,
+    /// Earlier changes no longer matter.
+    Replace {
+        entries: Arc<Vec<Entry>>,
+        held: Vec<Held>,
+    },
+}
+
+impl Transcript {
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Push(entry) => {
+                self.estimated_tokens += tokens(&entry);
+                Arc::make_mut(&mut self.entries).push(entry);
+            }
+            Change::Answer(result) => self.answer(result),
+            Change::Hold(held) => self.held.push(held),
+            Change::DropHeld => self.held.clear(),
+            Change::Replace { entries, held } => {
+                *self = Self { estimated_tokens: entries.iter().map(tokens).sum(), entries, held };
+            }
+        }
+    }
+
+    fn answer(&mut self, result: ToolResult) {
+        if !matches!(self.entries.last(), Some(Entry::Results(_))) {
+            self.apply(Change::Push(Entry::Results(Vec::new())));
+        }
+        self.estimated_tokens += text_tokens(&result.text);
+        if let [.., Entry::Assistant(parts), Entry::Results(results)] =
+            &mut Arc::make_mut(&mut self.entries)[..]
+        {
+            let place = |result: &ToolResult| history::calls(parts).position(|call| call.id == result.call);
+            let own_place = place(&result);
+            results.insert(results.partition_point(|other| place(other) < own_place), result);
+        }
+    }
+
+    /// The change that rebuilds it from nothing.
+    pub fn checkpoint(&self) -> Change {
+        Change::Replace { entries: self.entries.clone(), held: self.held.clone() }
+    }
+
+    pub fn entries(&self) -> &Arc<Vec<Entry>> {
+        &self.entries
+    }
+
+    /// Roughly what it takes in memory or in a checkpoint.
+    pub fn size_bytes(&self) -> usize {
+        (self.estimated_tokens * BYTES_PER_TOKEN) as usize
+    }
+
+    pub(crate) fn held(&self) -> &[Held] {
+        &self.held
+    }
+
+    pub(crate) fn estimated_tokens(&self) -> u64 {
+        self.estimated_tokens
+    }
+
+    pub(crate) fn has_unread_results(&self) -> bool {
+        self.held.iter().any(|held| matches!(held, Held::TaskResult(_)))
+    }
+
+    /// The ids of every message and note that the model has been given, or is about to be.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &str> {
+        let given = self.entries.iter().filter_map(|entry| match entry {
+            Entry::User(entry) => Some(entry),
+            _ => None,
+        });
+        let held = self.held.iter().filter_map(|held| match held {
+            Held::Entry(entry) => Some(entry),
+            Held::TaskResult(_) => None,
+        });
+        given.chain(held).flat_map(|entry| entry.sources.iter().map(String::as_str))
+    }
+
+    pub(crate) fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.entries.iter().flat_map(|entry| history::calls(parts(entry)))
+    }
+
+    /// The parts of the last assistant entry.
+    pub(crate) fn last_response(&self) -> &[Part] {
+        self.entries.iter().rfind(|entry| matches!(entry, Entry::Assistant(_))).map_or(&[], parts)
+    }
+}
+
+fn parts(entry: &Entry) -> &[Part] {
+    match entry {
+        Entry::Assistant(parts) => parts,
+        _ => &[],
+    }
+}
+
+fn text_tokens(text: &str) -> u64 {
+    (text.len() as u64).div_ceil(BYTES_PER_TOKEN)
+}
+
+pub(crate) fn tokens(entry: &Entry) -> u64 {
+    let part_tokens = |part: &Part| match part {
+        Part::Text(text) => text_tokens(text),
+        Part::Call(call) => text_tokens(&call.name) + text_tokens(&call.input.to_string()),
+        Part::Native { block, .. } => text_tokens(&block.to_string()),
+    };
+    TOKENS_PER_ENTRY
+        + match entry {
+            Entry::User(entry) => text_tokens(&entry.text) + entry.files.len() as u64 * TOKENS_PER_FILE,
+            Entry::Assistant(parts) => parts.iter().map(part_tokens).sum(),
+            Entry::Results(results) => results.iter().map(|result| text_tokens(&result.text)).sum(),
+        }
+}
