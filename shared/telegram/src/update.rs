@@ -129,6 +129,13 @@ impl Message {
         (!name.is_empty() && name.chars().all(is_name_char)).then_some(Command { name, bot })
     }
 
+    /// Whether knowing who the bot is could make a difference.
+    pub fn may_address_a_bot(&self) -> bool {
+        self.text.contains('@')
+            || !self.mentioned_ids.is_empty()
+            || self.reply_to.as_ref().is_some_and(|(author, _)| author.is_bot)
+    }
+
     pub fn mentions(&self, bot: &User) -> bool {
         self.mentioned_ids.contains(&bot.id) || self.mentions_of(bot).next().is_some()
     }
