@@ -1,0 +1,67 @@
+// Requests that change something.
+
+import { toast } from "./dom.js";
+import { currentChannel, go, userOf, view } from "./store.js";
+
+/**
+ * POSTs, and shows what went wrong if anything did.
+ * @param {string} path
+ * @param {object} [body]
+ */
+async function post(path, body) {
+  const headers = { "content-type": "application/json" };
+  const response = await fetch(path, { method: "POST", headers, body: JSON.stringify(body) }).catch(
+    () => null,
+  );
+  if (response?.ok) return response;
+  toast(
+    response
+      ? (await response.text()) || `The server answered ${response.status}.`
+      : "The server is not answering.",
+  );
+  return null;
+}
+
+/**
+ * Does something as the current person in the current channel. Null if it was refused.
+ * @param {string} action
+ * @param {object} [details]
+ * @returns {Promise<{ ts: string | null } | null>}
+ */
+export async function act(action, details) {
+  const response = await post("/page/act", { action, user: view.user, channel: view.channel, ...details });
+  const result = response && (await response.json());
+  if (result?.warning) toast(result.warning);
+  return result;
+}
+
+/** @param {File} file */
+async function encode(file) {
+  const reader = new FileReader();
+  reader.readAsDataURL(file);
+  await new Promise((done) => reader.addEventListener("loadend", done));
+  const base64 = String(reader.result).split("base64,")[1] ?? "";
+  return { name: file.name, mimetype: file.type || "application/octet-stream", base64 };
+}
+
+/**
+ * Sends a message or a slash command. A message to the agent opens its thread, where the answer will be.
+ * @param {string} text
+ * @param {File[]} files
+ * @param {string} [thread]
+ */
+export async function send(text, files, thread) {
+  const command = files.length === 0 && /^(\/[\w-]+)(?:\s+(.*))?$/s.exec(text);
+  if (command) return act("command", { command: command[1], text: command[2] ?? "" });
+  const channel = currentChannel();
+  const handle = `@${userOf(view.bot).name.split(" ")[0]}`.toLowerCase();
+  const toAgent = channel.kind === "direct" || text.toLowerCase().includes(handle);
+  const sent = await act("post", { text, thread, files: await Promise.all(files.map(encode)) });
+  if (sent?.ts && toAgent && !thread) go(channel.id, sent.ts);
+  return sent;
+}
+
+/** @param {string} name */
+export async function runSchedule(name) {
+  if (await post(`/dev/schedules/${encodeURIComponent(name)}`)) toast(`Started the schedule ${name}.`);
+}

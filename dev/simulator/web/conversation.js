@@ -1,0 +1,282 @@
+// The channel and thread panes.
+
+import { act, send } from "./api.js";
+import { Composer } from "./composer.js";
+import { byId, fill, h, redraw } from "./dom.js";
+import { avatar, day, plural } from "./format.js";
+import { icon, iconButton } from "./icons.js";
+import { inspecting, toggleInspector } from "./inspector.js";
+import { drawMessage, threadSummary } from "./message.js";
+import { channelIcon, toggleSidebar } from "./sidebar.js";
+import { currentChannel, go, showEarlier, userOf, view } from "./store.js";
+
+/** @import { Message, Pane } from "./types" */
+
+const GROUPING_SECONDS = 180;
+const AT_END_PX = 60;
+
+/** A scrolling list of messages that touches only the rows that changed. */
+class Timeline {
+  /** @type {Map<string, HTMLElement>} */
+  #rows = new Map();
+  /** @type {HTMLElement[]} */
+  #order = [];
+  #conversation = "";
+  #following = true;
+  #list;
+
+  /** @param {string} label */
+  constructor(label) {
+    this.#list = h("div", { class: "timeline", role: "log", "aria-label": label });
+    this.element = h("div", { class: "scroller" }, this.#list);
+    let lastTop = 0;
+    this.element.addEventListener("scroll", () => {
+      const { scrollHeight, scrollTop, clientHeight } = this.element;
+      // Growth alone must not count as the reader scrolling away.
+      this.#following =
+        scrollHeight - scrollTop - clientHeight < AT_END_PX || (this.#following && scrollTop >= lastTop);
+      lastTop = scrollTop;
+    });
+    // Whoever opens a row or an editor wants it to stay where it is.
+    this.#list.addEventListener("click", ({ target }) => {
+      if (target instanceof Element && target.closest(".snippet-toggle")) this.#following = false;
+    });
+    const observer = new ResizeObserver(
+      () => this.#following && this.element.scrollTo(0, this.element.scrollHeight),
+    );
+    observer.observe(this.#list);
+    observer.observe(this.element);
+  }
+
+  /**
+   * @param {string} conversation
+   * @param {() => void} addRows
+   */
+  draw(conversation, addRows) {
+    if (conversation !== this.#conversation) {
+      this.#rows.clear();
+      this.#following = true;
+      this.#conversation = conversation;
+    }
+    this.#order = [];
+    addRows();
+    const kept = new Set(this.#order);
+    for (const [key, row] of this.#rows) if (!kept.has(row)) this.#rows.delete(key);
+    for (const row of [...this.#list.children]) if (!kept.has(/** @type {HTMLElement} */ (row))) row.remove();
+    for (const [index, row] of this.#order.entries()) {
+      if (this.#list.children[index] !== row)
+        this.#list.insertBefore(row, this.#list.children[index] ?? null);
+    }
+  }
+
+  /**
+   * @param {string} key
+   * @param {() => HTMLElement} create
+   */
+  row(key, create) {
+    const row = this.#rows.get(key) ?? create();
+    this.#rows.set(key, row);
+    this.#order.push(row);
+    return row;
+  }
+
+  /** @param {string} text */
+  divider(text) {
+    this.row(`divider/${text}`, () => h("div", { class: "divider" }, h("span", {}, text)));
+  }
+
+  /**
+   * @param {Message} message
+   * @param {boolean} inThread
+   * @param {Message} [previous]
+   */
+  message(message, inThread, previous) {
+    const { replies, faces, status, ...content } = message;
+    const continued =
+      inThread &&
+      previous?.user === message.user &&
+      previous.ephemeral === message.ephemeral &&
+      Number(message.ts) - Number(previous.ts) < GROUPING_SECONDS;
+    const row = this.row(message.ts, () => {
+      this.#following ||=
+        message.user === view.user && message === (inThread ? view.thread : view.history)?.messages.at(-1);
+      return h(
+        "article",
+        { class: "message", "data-ts": message.ts },
+        h("div", { class: "message-main" }),
+        h("div"),
+      );
+    });
+    const [main, footer] = /** @type {[Element, Element]} */ ([...row.children]);
+    row.ariaLabel = `Message from ${userOf(message.user).name}`;
+    row.classList.toggle("continued", continued);
+    row.classList.toggle("ephemeral", message.ephemeral);
+    row.classList.toggle("open", !inThread && view.thread?.root.ts === message.ts);
+    redraw(main, [content, continued, row.ariaLabel, view.info.shortcuts], () =>
+      drawMessage(message, { inThread, continued }),
+    );
+    if (!inThread) redraw(footer, [replies, faces, status], () => [threadSummary(message)]);
+  }
+
+  /**
+   * @param {Pane} pane
+   * @param {boolean} inThread
+   */
+  messages({ messages, more }, inThread) {
+    if (more)
+      this.row("more", () =>
+        h(
+          "button",
+          { type: "button", class: "button earlier", onclick: showEarlier },
+          "Show earlier messages",
+        ),
+      );
+    for (const [index, message] of messages.entries()) {
+      const previous = messages[index - 1];
+      if (!inThread && (!previous || day(previous.ts) !== day(message.ts))) this.divider(day(message.ts));
+      this.message(message, inThread, previous);
+    }
+  }
+
+  editLast() {
+    [...this.#list.querySelectorAll("button")].findLast((button) => button.ariaLabel === "Edit")?.click();
+  }
+}
+
+/**
+ * @param {string} id
+ * @param {string} listLabel
+ * @param {string} inputLabel
+ */
+function pane(id, listLabel, inputLabel) {
+  const timeline = new Timeline(listLabel);
+  const composer = new Composer(inputLabel, () => timeline.editLast());
+  const [header, extra] = [h("header", { class: "pane-header" }), h("div", { class: "above-composer" })];
+  return {
+    element: fill(byId(id), header, timeline.element, extra, composer.element),
+    header,
+    timeline,
+    extra,
+    composer,
+  };
+}
+
+const channelPane = pane("channel", "Channel messages", "Message");
+const threadPane = pane("thread", "Thread messages", "Reply");
+const statusText = h("span", { class: "shimmer", role: "status", "aria-label": "Thread status" });
+const stopButton = h(
+  "button",
+  { type: "button", class: "button stop", onclick: () => act("stop", { ts: view.thread?.root.ts }) },
+  icon("stop"),
+  "Stop",
+);
+const statusBar = h(
+  "div",
+  { class: "status-bar" },
+  h("span", { class: "mark in_progress" }),
+  statusText,
+  stopButton,
+);
+threadPane.extra.append(statusBar);
+
+function channelName() {
+  const { kind, name } = currentChannel();
+  return kind === "direct" ? name : `#${name}`;
+}
+
+function prompts() {
+  const mention = currentChannel().kind === "direct" ? "" : `@${userOf(view.bot).name} `;
+  const chips = view.info.prompts.map((prompt) =>
+    h(
+      "button",
+      { type: "button", class: "prompt", title: prompt, onclick: () => send(mention + prompt, []) },
+      icon("spark"),
+      h("span", {}, prompt),
+    ),
+  );
+  return (
+    chips.length > 0 &&
+    h("div", { class: "prompts", role: "group", "aria-label": "Suggested prompts" }, ...chips)
+  );
+}
+
+function welcome() {
+  const agent = userOf(view.bot);
+  const how =
+    currentChannel().kind === "direct" ? "Send a message" : `Mention @${agent.name} in ${channelName()}`;
+  return [
+    avatar(agent, "large"),
+    h("h2", {}, `Say hello to ${agent.name}`),
+    h("p", {}, `${how} and it answers in a thread. This Slack is simulated, and runs on your computer.`),
+    prompts(),
+  ];
+}
+
+export function drawChannel() {
+  const { header, timeline, extra, composer } = channelPane;
+  const channel = currentChannel();
+  const { latest: _, ...about } = channel;
+  const empty = view.history.messages.length === 0;
+  const greeting = [about, view.info.prompts, userOf(view.bot), empty];
+  redraw(header, about, () => [
+    iconButton("menu", "Open the sidebar", toggleSidebar, { class: "icon-button narrow-only" }),
+    h("h1", {}, channelIcon(channel), channel.name),
+    channel.shared && h("span", { class: "badge" }, "Slack Connect"),
+    channel.kind !== "direct" &&
+      h(
+        "span",
+        { class: "members", title: channel.members.map((id) => userOf(id).name).join(", ") },
+        ...channel.members.slice(0, 3).map((id) => avatar(userOf(id), "small")),
+        String(channel.members.length),
+      ),
+  ]);
+  timeline.draw(`${view.user}/${channel.id}`, () => {
+    if (empty)
+      redraw(
+        timeline.row("welcome", () => h("div", { class: "welcome" })),
+        greeting,
+        welcome,
+      );
+    timeline.messages(view.history, false);
+  });
+  redraw(extra, greeting, () => [!empty && prompts()]);
+  composer.show(`Message ${channelName()}`);
+}
+
+export function drawThread() {
+  const { element, header, timeline, composer } = threadPane;
+  const { thread } = view;
+  element.hidden = !thread;
+  if (!thread) return;
+  redraw(header, [channelName(), inspecting()], () => [
+    h("h2", {}, "Thread", h("span", { class: "muted" }, channelName())),
+    h(
+      "button",
+      {
+        type: "button",
+        class: "button quiet",
+        "aria-pressed": String(inspecting()),
+        "data-key": "inspect",
+        onclick: toggleInspector,
+      },
+      icon("activity"),
+      "Inspect",
+    ),
+    iconButton("close", "Close thread", () => go(view.channel)),
+  ]);
+  timeline.draw(`${view.user}/${view.channel}/${thread.root.ts}`, () => {
+    timeline.message(thread.root, true);
+    if (thread.root.replies > 0) timeline.divider(plural(thread.root.replies, "reply", "replies"));
+    timeline.messages(thread, true);
+  });
+  const status =
+    thread.root.status ?? (thread.messages.some((message) => message.streaming) ? "Writing..." : "");
+  if (statusText.textContent !== status) statusText.textContent = status;
+  statusBar.classList.toggle("idle", !status);
+  stopButton.hidden = !status;
+  composer.show("Reply…", thread.root.ts);
+}
+
+export function focusComposer() {
+  (view.thread ? threadPane : channelPane).composer.input.focus();
+}

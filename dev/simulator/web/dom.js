@@ -1,0 +1,91 @@
+// Building and updating elements.
+
+/** @typedef {Node | string | false | null | undefined} Child */
+/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: Event) => unknown)>} Attributes */
+
+/**
+ * An element. Strings become text, and an attribute named `on…` is a listener.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} [attributes]
+ * @param {Child[]} children
+ */
+export function h(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name.slice(2), value);
+    else if (value === true) element.setAttribute(name, "");
+    else if (value !== false && value != null) element.setAttribute(name, String(value));
+  }
+  return fill(element, ...children);
+}
+
+/**
+ * @template {Element} Parent
+ * @param {Parent} parent
+ * @param {Child[]} children
+ */
+export function fill(parent, ...children) {
+  parent.replaceChildren(...children.flatMap((child) => (child ? [child] : [])));
+  return parent;
+}
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** @type {WeakMap<Element, string>} */
+const drawnFrom = new WeakMap();
+
+/**
+ * Refills `parent` only if `data` has changed, so that selections and hovers survive updates.
+ * Focus returns to the element with the same `data-key`.
+ * @param {Element} parent
+ * @param {unknown} data
+ * @param {() => Child[]} draw
+ */
+export function redraw(parent, data, draw) {
+  const signature = JSON.stringify(data);
+  if (drawnFrom.get(parent) === signature) return;
+  drawnFrom.set(parent, signature);
+  const key = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
+  fill(parent, ...draw());
+  const successor = key && parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+}
+
+/** @type {Map<string, boolean>} */
+const expanded = new Map();
+
+/**
+ * A `<details>` that stays as the reader left it when it is drawn again.
+ * @param {string} key
+ * @param {{ class: string, open?: boolean }} attributes
+ * @param {Child[]} summary
+ * @param {Child[]} content
+ */
+export function disclosure(key, attributes, summary, ...content) {
+  const onclick = () => expanded.set(key, !details.open);
+  const open = expanded.get(key) ?? attributes.open;
+  /** @type {HTMLDetailsElement} */
+  const details = h(
+    "details",
+    { ...attributes, open },
+    h("summary", { "data-key": key, onclick }, ...summary),
+    ...content,
+  );
+  return details;
+}
+
+let toastTimer = 0;
+
+/** @param {string} text */
+export function toast(text) {
+  const element = byId("toast");
+  element.hidePopover();
+  element.textContent = text;
+  element.showPopover();
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => element.hidePopover(), 5000);
+}

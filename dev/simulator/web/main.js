@@ -1,0 +1,63 @@
+// Starts the page, and draws every part of each new view.
+
+import { drawChannel, drawThread, focusComposer } from "./conversation.js";
+import { byId, redraw } from "./dom.js";
+import { prose } from "./format.js";
+import { icon, iconButton } from "./icons.js";
+import { drawInspector } from "./inspector.js";
+import { drawModal } from "./modal.js";
+import { closeSidebar, drawSidebar } from "./sidebar.js";
+import { currentChannel, follow, go, userOf, view } from "./store.js";
+import { restoreTheme } from "./theme.js";
+
+let place = "";
+let dismissedNotice = "";
+
+function drawNotice() {
+  const [element, { notice }] = [byId("notice"), view];
+  element.hidden = !notice || notice.html === dismissedNotice;
+  if (!notice) return;
+  element.className = `notice ${notice.kind}`;
+  const dismiss = () => {
+    dismissedNotice = notice.html;
+    drawNotice();
+  };
+  redraw(element, notice, () => [
+    icon("info"),
+    prose(notice),
+    notice.kind === "info" && iconButton("close", "Dismiss notice", dismiss),
+  ]);
+}
+
+function draw() {
+  document.title = `${currentChannel().name} · ${userOf(view.bot).name}`;
+  drawSidebar();
+  drawNotice();
+  drawChannel();
+  drawThread();
+  drawInspector();
+  drawModal();
+  const now = `${view.channel}/${view.thread?.root.ts}`;
+  const typing = document.activeElement instanceof HTMLTextAreaElement && document.activeElement.value;
+  // On a touch screen, focus would bring up the keyboard.
+  if (now !== place && !typing && !matchMedia("(pointer: coarse)").matches) focusComposer();
+  place = now;
+}
+
+restoreTheme();
+byId("scrim").addEventListener("click", closeSidebar);
+addEventListener("layoutchange", draw);
+addEventListener("keydown", (event) => {
+  if (!view || event.defaultPrevented || document.querySelector("dialog[open], .menu:popover-open")) return;
+  const step = event.altKey && { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (step) {
+    const next = view.channels.at((view.channels.indexOf(currentChannel()) + step) % view.channels.length);
+    if (next) go(next.id);
+  } else if (event.key === "Escape") {
+    closeSidebar();
+    go(view.channel);
+  }
+});
+follow(draw, (online) => {
+  byId("offline").hidden = online;
+});

@@ -1,0 +1,184 @@
+// What the server sends. Every `html` field has been sanitised there.
+
+export interface Text {
+  type: string;
+  text: string;
+  html: string;
+}
+
+export interface Choice {
+  text: Text;
+  value?: string;
+  description?: Text;
+}
+
+export interface Task {
+  task_id: string;
+  title: string;
+  status: "pending" | "in_progress" | "complete" | "error";
+  details?: Text;
+  output?: Text;
+  sources?: { url: string | null; text: string }[];
+}
+
+interface Interactive {
+  action_id: string;
+  confirm?: { title: Text; text: Text; confirm: Text; deny: Text; style?: string };
+}
+
+export interface Button extends Interactive, Choice {
+  type: "button" | "icon_button";
+  url?: string | null;
+  style?: string;
+}
+
+export interface Options extends Interactive {
+  type: "static_select" | "overflow" | "radio_buttons" | "checkboxes";
+  options: Choice[];
+  placeholder?: Text;
+  initial_option?: Choice;
+  initial_options?: Choice[];
+}
+
+export interface Feedback extends Interactive {
+  type: "feedback_buttons";
+  positive_button: Choice;
+  negative_button: Choice;
+}
+
+export interface TextInput extends Interactive {
+  type: "plain_text_input";
+  multiline?: boolean;
+  max_length?: number;
+  placeholder?: Text;
+  initial_value?: string;
+}
+
+export interface Picture {
+  type: "image";
+  alt_text: string;
+  image_url?: string | null;
+}
+
+export type Control = Button | Options | Feedback | TextInput;
+export type Part = Control | Picture | { type: "plain_text" | "mrkdwn"; text: string; html: string };
+
+export type Block = { block_id: string } & (
+  | { type: "markdown" | "rich_text"; html: string }
+  | { type: "header"; text: Text }
+  | { type: "divider" }
+  | { type: "section"; text?: Text; fields?: Text[]; accessory?: Part }
+  | { type: "actions" | "context" | "context_actions"; elements: Part[] }
+  | { type: "input"; label: Text; hint?: Text; optional?: boolean; element: Control }
+  | { type: "card"; title?: Text; subtitle?: Text; body?: Text; subtext?: Text; actions?: Button[] }
+  | { type: "table"; rows: Text[][]; column_settings?: ({ align?: string } | null)[] }
+  | { type: "plan"; title: string; tasks?: Task[] }
+  | ({ type: "task_card" } & Task)
+  | Picture
+);
+
+export interface SharedFile {
+  id: string;
+  name: string;
+  title: string;
+  size: number;
+  kind: "image" | "text" | "other";
+}
+
+export interface Message {
+  ts: string;
+  root: string;
+  user: string;
+  html: string | null;
+  source: string | null;
+  blocks: Block[];
+  files: SharedFile[];
+  reactions: { name: string; users: string[] }[];
+  edited: boolean;
+  ephemeral: boolean;
+  streaming: boolean;
+  replies: number;
+  faces: string[];
+  status: string | null;
+}
+
+export interface User {
+  id: string;
+  name: string;
+  bot: boolean;
+  guest: boolean;
+}
+
+export interface Channel {
+  id: string;
+  name: string;
+  kind: "public" | "private" | "direct" | "group";
+  shared: boolean;
+  members: string[];
+  latest: string | null;
+}
+
+export interface Pane {
+  messages: Message[];
+  more: boolean;
+}
+
+export interface Modal {
+  view: { id: string; title: Text; submit?: Text; close?: Text; blocks: Block[] };
+  errors: Record<string, string>;
+}
+
+export interface View {
+  version: number;
+  info: {
+    agent_name: string;
+    model_name: string;
+    prompts: string[];
+    schedules: string[];
+    commands: string[];
+    shortcuts: { name: string; callback_id: string; on_message: boolean }[];
+  };
+  notice: { kind: "info" | "error"; html: string } | null;
+  bot: string;
+  user: string;
+  users: User[];
+  channels: Channel[];
+  channel: string;
+  history: Pane;
+  thread: (Pane & { root: Message }) | null;
+  modal: Modal | null;
+}
+
+export interface ToolCall {
+  name: string;
+  title: string;
+  input: unknown;
+  status: string;
+  ms: number | null;
+}
+
+export interface Step {
+  at_ms: number;
+  model_ms: number;
+  input_tokens: number;
+  cached_tokens: number;
+  output_tokens: number;
+  calls: ToolCall[];
+}
+
+export interface Turn {
+  id: string | number;
+  caller: string;
+  started_ms: number;
+  ended_ms: number | null;
+  outcome: string | null;
+  error_id: string | null;
+  steps: Step[];
+  tasks: { id: string; title: string; outcome: string | null; ms: number | null }[];
+}
+
+export interface Inspection {
+  session: string;
+  title: string;
+  turns: Turn[];
+}
