@@ -4,10 +4,14 @@
 //! whatever a call has confirmed survives `kill -9`. A [`Probe`] counts, delays and fails calls.
 
 mod blobs;
+#[cfg(test)]
+mod contract;
 mod dynamodb;
 mod invoke;
 mod probe;
 mod queue;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -76,6 +80,11 @@ impl Twins {
 
     pub fn queues(&self) -> [&Arc<LocalQueue>; 4] {
         [&self.turns, &self.runs, &self.deliveries, &self.timers]
+    }
+
+    /// Waits until every message has been handled, apart from timers that are not due yet.
+    pub async fn idle(&self) {
+        queue::idle(self.queues().map(Arc::as_ref)).await;
     }
 
     /// Deletes expired items, as DynamoDB does in its own time, and returns how many. It blocks

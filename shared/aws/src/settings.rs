@@ -31,3 +31,9 @@ pub fn base_url(name: &'static str, value: &str) -> Result<Url, SettingError> {
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .ok_or_else(|| SettingError::Invalid { name, cause: "write it as https://host/path".into() })
 }
+
+/// Every variable that is text and not blank.
+pub fn all() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, non_blank(value.to_str()?)?)))
+}

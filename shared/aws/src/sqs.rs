@@ -36,6 +36,11 @@ pub struct SqsQueue {
 }
 
 impl SqsQueue {
+    /// The last part of both its URL and its ARN.
+    pub fn name(&self) -> &str {
+        self.url.rsplit('/').next().unwrap_or_default()
+    }
+
     async fn fit(&self, body: String) -> Result<String, PortError> {
         match &self.overflow {
             Some(blobs) if body.len() > BODY_MAX_BYTES => {

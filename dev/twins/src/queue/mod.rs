@@ -61,6 +61,7 @@ pub struct LocalQueue {
     probe: Probe,
     store: Mutex<Store>,
     changed: Notify,
+    emptied: Notify,
 }
 
 struct Store {
@@ -92,7 +93,14 @@ impl LocalQueue {
         let mut state = State::default();
         let path = dir.map(|dir| dir.join(spec.name).with_extension("queue"));
         let journal = path.map(|path| Journal::open(path, &mut state, clock.now())).transpose()?;
-        Ok(Self { spec, clock, probe, store: Mutex::new(Store { state, journal }), changed: Notify::new() })
+        Ok(Self {
+            spec,
+            clock,
+            probe,
+            store: Mutex::new(Store { state, journal }),
+            changed: Notify::new(),
+            emptied: Notify::new(),
+        })
     }
 
     /// The store as of now.
@@ -134,6 +142,7 @@ impl LocalQueue {
             };
             tracing::error!(queue = self.spec.name, "a message failed too often and became a dead letter");
             store.commit_anyway(Change::Died(number));
+            self.emptied.notify_waiters();
         };
         if numbers.is_empty() {
             return Vec::new();
@@ -149,10 +158,22 @@ impl LocalQueue {
         let mut store = self.store();
         if let Some(number) = store.state.by_receipt(receipt).map(|message| message.number) {
             store.commit_anyway(Change::Deleted(number));
+            self.emptied.notify_waiters();
             if store.state.has_ready() {
                 self.changed.notify_waiters();
             }
         }
+    }
+
+    /// Hides a message that is in flight for this long from now.
+    pub fn hide(&self, receipt: &str, hidden_for: Duration) -> Result<(), PortError> {
+        let state = &mut self.store().state;
+        let in_flight = state.by_receipt(receipt).filter(|message| message.hidden_until.is_some());
+        let not_in_flight = || PortError::new("ChangeMessageVisibility", "the message is not in flight");
+        let number = in_flight.ok_or_else(not_in_flight)?.number;
+        state.hide(number, Some(self.clock.now() + hidden_for.min(VISIBILITY_MAX)));
+        self.changed.notify_waiters();
+        Ok(())
     }
 
     /// Receives and deletes all that is visible, as a consumer that never fails would.
@@ -223,6 +244,19 @@ impl LocalQueue {
     }
 }
 
+/// Waits until the queues hold nothing but timers that are not due yet.
+pub(crate) async fn idle(queues: [&LocalQueue; 4]) {
+    let is_waiting = |message: &Message| message.receive_count == 0 && message.hidden_until.is_some();
+    loop {
+        let emptied = queues.map(|queue| Box::pin(queue.emptied.notified()));
+        // Locked together, or work could slip from a queue not yet seen into one that was.
+        if queues.map(LocalQueue::store).iter().all(|store| store.state.messages().all(is_waiting)) {
+            return;
+        }
+        futures::future::select_all(emptied).await;
+    }
+}
+
 /// What SQS would refuse is refused here too, so that it shows up before a deploy.
 fn check(message: &Outgoing) -> Result<(), PortError> {
     let is_id = |id: &String| (1..=128).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic());
@@ -249,20 +283,8 @@ impl Queue for LocalQueue {
     }
 
     async fn change_visibility(&self, receipt: &str, hidden_for: Duration) -> Result<(), PortError> {
-        const OPERATION: &str = "ChangeMessageVisibility";
-        let change = async {
-            let state = &mut self.store().state;
-            let in_flight = state.by_receipt(receipt).filter(|message| message.hidden_until.is_some());
-            let number =
-                in_flight.ok_or_else(|| PortError::new(OPERATION, "the message is not in flight"))?.number;
-            let before = state.next_visible();
-            state.hide(number, Some(self.clock.now() + hidden_for.min(VISIBILITY_MAX)));
-            if state.next_visible() < before {
-                self.changed.notify_waiters();
-            }
-            Ok(())
-        };
-        self.probe.judge(&self.call(Service::Sqs, OPERATION, "")).run(change).await
+        let judged = self.probe.judge(&self.call(Service::Sqs, "ChangeMessageVisibility", ""));
+        judged.run(async { self.hide(receipt, hidden_for) }).await
     }
 }
 

@@ -1,0 +1,80 @@
+//! Log set-up. `THREADLINE_LOG` is the level: `error`, `warn`, `info` (the default) or `debug`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use tracing::level_filters::LevelFilter;
+use tracing::{Metadata, Subscriber};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::fmt::{self, MakeWriter};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, Registry};
+
+use crate::settings::{self, SettingError};
+
+const LEVEL: &str = "THREADLINE_LOG";
+
+/// One JSON object a line, with an event's fields at the top, where metric filters read them.
+pub fn init_json() -> Result<(), SettingError> {
+    let _ = filtered(json(std::io::stdout), level()?).try_init();
+    // A panic's message can quote the text that it choked on.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(location = panic.location().map(ToString::to_string), "panicked");
+    }));
+    Ok(())
+}
+
+/// Lines for a person, on standard error. Does nothing if the program has a subscriber already.
+pub fn init_text() -> Result<(), SettingError> {
+    let layer = fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal());
+    let _ = filtered(layer.with_writer(std::io::stderr), level()?).try_init();
+    Ok(())
+}
+
+fn json(writer: impl for<'a> MakeWriter<'a> + 'static) -> impl Layer<Registry> {
+    fmt::layer().json().flatten_event(true).with_current_span(false).with_writer(writer)
+}
+
+fn level() -> Result<LevelFilter, SettingError> {
+    let invalid = |_| SettingError::Invalid { name: LEVEL, cause: "use error, warn, info or debug".into() };
+    settings::optional(LEVEL).map_or(Ok(LevelFilter::INFO), |level| level.parse().map_err(invalid))
+}
+
+fn filtered(layer: impl Layer<Registry>, level: LevelFilter) -> impl Subscriber {
+    let filter = filter_fn(move |metadata| *metadata.level() <= level && is_ours(metadata));
+    tracing_subscriber::registry().with(layer).with(filter.with_max_level_hint(level))
+}
+
+/// Dependencies log requests and responses, even in their errors, so no level lets them through.
+/// An author's own code passes: Cargo gives only a workspace's own files a relative path.
+fn is_ours(metadata: &Metadata<'_>) -> bool {
+    metadata.target().starts_with("threadline")
+        || metadata.file().is_some_and(|file| Path::new(file).is_relative())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, pipe};
+    use std::sync::Mutex;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn our_fields_are_at_the_top_and_dependencies_are_silent_at_any_level() {
+        let (mut reader, writer) = pipe().unwrap();
+        let guard = filtered(json(Mutex::new(writer)), LevelFilter::TRACE).set_default();
+        // Nothing listens on a port that was just given up, and the SDK has much to say about that.
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let credentials = crate::Credentials::new("test", "test", None, None, "test");
+        let aws = crate::Aws::new("us-east-1", credentials, format!("http://{closed}").parse().ok());
+        assert!(aws.sqs().send_message().queue_url("q").message_body("private words").send().await.is_err());
+        tracing::info!(ack_ms = 3, "acknowledged");
+        drop(guard);
+
+        let mut log = String::new();
+        reader.read_to_string(&mut log).unwrap();
+        let only_line: serde_json::Value = serde_json::from_str(&log).unwrap();
+        assert_eq!(only_line["ack_ms"], 3);
+    }
+}

@@ -1,0 +1,84 @@
+//! A function's ports, from the variables that `infra/template.yaml` gives it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use url::Url;
+
+use crate::settings::{self, SettingError, optional, required};
+use crate::{
+    Aws, AwsTimers, Blobs, Clock, Function, Invoke, LambdaInvoke, S3Blobs, SecretMap, Secrets,
+    SecretsManager, SqsQueue, Table, Timers,
+};
+
+const BUCKET: &str = "BLOBS_BUCKET";
+const PUBLIC_URL: &str = "THREADLINE_PUBLIC_URL";
+
+/// Names the function's secret in Secrets Manager.
+pub const SECRET_ID: &str = "THREADLINE_SECRET_ID";
+
+/// Building a port makes no call.
+pub struct Stack {
+    aws: Aws,
+    sqs: aws_sdk_sqs::Client,
+    blobs: Option<Arc<dyn Blobs>>,
+}
+
+impl Stack {
+    pub fn from_env() -> Result<Self, SettingError> {
+        let aws = Aws::from_env()?;
+        let blobs = optional(BUCKET).map(|bucket| S3Blobs::new(&aws, &bucket)).transpose();
+        let blobs = blobs.map_err(|error| SettingError::Invalid { name: BUCKET, cause: error.cause })?;
+        Ok(Self { sqs: aws.sqs(), blobs: blobs.map(|blobs| Arc::new(blobs) as _), aws })
+    }
+
+    /// `setting` holds the queue's URL.
+    pub fn queue(&self, setting: &'static str) -> Result<SqsQueue, SettingError> {
+        Ok(SqsQueue { client: self.sqs.clone(), url: required(setting)?, overflow: self.blobs.clone() })
+    }
+
+    pub fn table(&self, setting: &'static str) -> Result<Table, SettingError> {
+        Ok(Table { name: required(setting)?, client: self.aws.dynamodb(), clock: Clock::System })
+    }
+
+    pub fn blobs(&self) -> Result<Arc<dyn Blobs>, SettingError> {
+        self.blobs.clone().ok_or(SettingError::Missing(BUCKET))
+    }
+
+    pub fn timers(&self) -> Result<Arc<dyn Timers>, SettingError> {
+        Ok(Arc::new(AwsTimers {
+            aws: self.aws.clone(),
+            clock: Clock::System,
+            queue: self.queue("TIMERS_QUEUE_URL")?,
+            queue_arn: required("TIMERS_QUEUE_ARN")?,
+            schedule_group: required("SCHEDULE_GROUP")?,
+            scheduler_role_arn: required("SCHEDULER_ROLE_ARN")?,
+        }))
+    }
+
+    /// `setting` holds the function's name.
+    pub fn function(&self, setting: &'static str) -> Result<Arc<dyn Invoke>, SettingError> {
+        Ok(Arc::new(LambdaInvoke { aws: self.aws.clone(), function: required(setting)? }))
+    }
+
+    /// The secret that [`SECRET_ID`] names, or else this function's share of the environment.
+    pub fn secrets(&self, function: Function) -> Arc<dyn Secrets> {
+        match optional(SECRET_ID) {
+            Some(id) => Arc::new(SecretsManager::new(&self.aws, id, Clock::System)),
+            None => {
+                let share = |name: &str| Function::holding(name) == function || name == crate::ENCRYPTION_KEY;
+                Arc::new(settings::all().filter(|(name, _)| share(name)).collect::<SecretMap>())
+            }
+        }
+    }
+
+    pub fn public_url(&self) -> Result<Option<Url>, SettingError> {
+        optional(PUBLIC_URL).map(|url| settings::base_url(PUBLIC_URL, &url)).transpose()
+    }
+
+    /// The agent folder, which is bundled beside the binary.
+    pub fn agent_dir(&self) -> PathBuf {
+        let bundled = || PathBuf::from(optional("LAMBDA_TASK_ROOT").unwrap_or_default()).join("agent");
+        optional("THREADLINE_AGENT_DIR").map_or_else(bundled, PathBuf::from)
+    }
+}
