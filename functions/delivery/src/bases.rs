@@ -1,0 +1,116 @@
+//! The only addresses that a bot token is sent to.
+
+use secrecy::ExposeSecret;
+use url::{Host, Url};
+
+use crate::{Ports, SetupError};
+
+/// Each ends in `/`.
+pub(crate) struct Bases {
+    pub(crate) slack_api: Url,
+    pub(crate) slack_files: Url,
+    pub(crate) telegram: Url,
+}
+
+impl Bases {
+    pub(crate) async fn read(ports: &Ports) -> Result<Self, SetupError> {
+        Ok(Self {
+            slack_api: setting(ports, "SLACK_API_BASE_URL", "https://slack.com/api/").await?,
+            slack_files: setting(ports, "SLACK_FILES_BASE_URL", "https://files.slack.com/").await?,
+            telegram: setting(ports, "TELEGRAM_API_BASE_URL", "https://api.telegram.org/").await?,
+        })
+    }
+
+    pub(crate) fn serves_slack_files(&self, url: &Url) -> bool {
+        const FILE_HOSTS: [&str; 3] = ["files.slack.com", "files-origin.slack.com", "files.slack-gov.com"];
+        let slacks_own = url.scheme() == "https"
+            && url.port().is_none()
+            && url.host_str().is_some_and(|host| FILE_HOSTS.contains(&host));
+        slacks_own || [&self.slack_api, &self.slack_files].iter().any(|base| base.origin() == url.origin())
+    }
+}
+
+async fn setting(ports: &Ports, name: &'static str, default: &'static str) -> Result<Url, SetupError> {
+    let value = ports.secrets.get(name).await?;
+    let refuse = |problem| SetupError::BaseUrl { name, problem, example: default };
+    let url = parse(value.as_ref().map_or(default, |value| value.expose_secret())).map_err(refuse)?;
+    // A transport replaces the network, so nothing travels in the clear.
+    if ports.transport.is_none() && !is_confidential(&url) {
+        return Err(refuse("would send the bot token unencrypted: only a loopback address may use http"));
+    }
+    Ok(url)
+}
+
+fn parse(text: &str) -> Result<Url, &'static str> {
+    let mut url = Url::parse(text.trim()).map_err(|_| "is not a URL")?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("must start with https://");
+    }
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.query().is_some()
+        || url.fragment().is_some()
+    {
+        return Err("must have no user name, query or fragment");
+    }
+    if !url.path().ends_with('/') {
+        url.set_path(&format!("{}/", url.path()));
+    }
+    Ok(url)
+}
+
+fn is_confidential(url: &Url) -> bool {
+    url.scheme() == "https"
+        || match url.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_url_gets_its_final_slash_and_odd_ones_are_refused() {
+        assert_eq!(parse(" https://slack.example/api\r\n").unwrap().as_str(), "https://slack.example/api/");
+        for bad in
+            ["slack.example", "ftp://slack.example/", "https://a:b@slack.example/", "https://x.example/?q"]
+        {
+            assert!(parse(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn only_loopback_may_go_unencrypted() {
+        let confidential = |text| is_confidential(&parse(text).unwrap());
+        assert!(
+            ["http://127.0.0.1:1", "http://[::1]", "http://localhost", "https://x.example"]
+                .into_iter()
+                .all(confidential)
+        );
+        assert!(!["http://x.example", "http://localhost.example"].into_iter().any(confidential));
+    }
+
+    #[test]
+    fn the_token_goes_only_to_the_bases_and_slacks_file_hosts() {
+        let base = parse("http://127.0.0.1:4000/api/").unwrap();
+        let bases = Bases { slack_api: base.clone(), slack_files: base.clone(), telegram: base };
+        let trusted = |text| bases.serves_slack_files(&Url::parse(text).unwrap());
+        assert!(
+            ["https://files.slack.com/files-pri/T1-F1/a.png", "http://127.0.0.1:4000/f"]
+                .into_iter()
+                .all(trusted)
+        );
+        let foreign = [
+            "http://files.slack.com/a",
+            "https://files.slack.com:8443/a",
+            "https://files.slack.com.example/a",
+            "https://files.slack.com@x.example/a",
+            "http://127.0.0.1:4001/f",
+        ];
+        assert!(!foreign.into_iter().any(trusted));
+    }
+}

@@ -1,0 +1,89 @@
+//! What differs between Slack and Telegram. Order, leases, retries and bookkeeping are the engine's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use threadline_protocol::{Draft, NoticeKind, Principal, Record, Request, RequestOutcome, SessionId, Status};
+use threadline_slack::outbound::RequestSummary;
+
+use crate::engine::Run;
+use crate::slack::SlackThread;
+use crate::telegram::TelegramChat;
+use crate::thread::{ApiCall, Shown};
+use crate::{ApiError, Reply};
+
+/// A message that was posted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Posted {
+    /// Slack's channel, or Telegram's chat.
+    pub channel: String,
+    /// Slack's `ts`, or Telegram's message id. Slack gives none for a file.
+    pub id: Option<String>,
+}
+
+/// Words for one person.
+pub(crate) enum Private<'a> {
+    Text(&'a str),
+    Notice(&'a NoticeKind),
+    Rich(&'a Reply),
+}
+
+/// One session's conversation. A `label` names a post within the run's current unit of work, and a
+/// post that has its mark is not made again.
+#[async_trait]
+pub(crate) trait Channel: Send + Sync {
+    /// As people know it.
+    fn name(&self) -> &'static str;
+
+    async fn call(&self, run: &Run<'_>, call: &ApiCall, timeout: Duration) -> Result<Value, ApiError>;
+
+    /// Whether it cannot tell where to speak without the stored state.
+    fn needs_state(&self) -> bool {
+        false
+    }
+
+    /// A failure is logged and skipped.
+    async fn show_status(&self, run: &Run<'_>, status: &Status);
+
+    async fn reply(&self, run: &mut Run<'_>, label: &str, reply: &Reply) -> Result<Posted, ApiError>;
+
+    /// One of our own sentences.
+    async fn say(&self, run: &mut Run<'_>, label: &str, text: &str) -> Result<Posted, ApiError>;
+
+    /// `None` when the person is not on this channel.
+    fn whisper(
+        &self,
+        run: &Run<'_>,
+        to: &Principal,
+        words: Private<'_>,
+        reply_to: Option<&str>,
+    ) -> Option<ApiCall>;
+
+    async fn open_request(&self, run: &mut Run<'_>, request: &Request) -> Result<Vec<Shown>, ApiError>;
+
+    /// The calls that end one of a request's messages.
+    fn retire(&self, shown: &Shown, request: &RequestSummary, outcome: &RequestOutcome) -> Vec<ApiCall>;
+
+    /// Brings the card and the stream up to date with an event that is finished.
+    async fn follow(&self, _run: &mut Run<'_>, _record: &Record) {}
+
+    /// Writes the card if it is due. Never fails.
+    async fn write_cards(&self, _run: &mut Run<'_>) {}
+
+    fn streams(&self, _run: &Run<'_>) -> bool {
+        false
+    }
+
+    /// Shows more of the draft, or takes back one that is no longer current. Never fails.
+    async fn show_draft(&self, _run: &mut Run<'_>, _draft: Option<&Draft>) {}
+}
+
+pub(crate) fn of(session: &SessionId) -> Option<Arc<dyn Channel>> {
+    match threadline_slack::address::Address::of(session) {
+        Some(address) => Some(Arc::new(SlackThread(address))),
+        None => Some(Arc::new(TelegramChat(threadline_telegram::Address::of(session)?))),
+    }
+}

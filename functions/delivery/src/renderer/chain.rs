@@ -1,0 +1,182 @@
+//! Runs the renderers, and contains whatever goes wrong in them.
+
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use threadline_protocol::{Event, Principal, Request, RequestKind, Status};
+use threadline_slack::outbound::{CardView, Message, card_message};
+
+use super::context::Pass;
+use super::{Context, Incoming, RenderResult, Renderer, Reply};
+use crate::{ApiError, Delivery, engine};
+
+/// For one event, through all the renderers.
+const RENDER_TIMEOUT: Duration = Duration::from_secs(25);
+
+/// The renderers inside this one, and then the default. Running it uses it up.
+pub struct Next<'a, T> {
+    rest: &'a [Arc<dyn Renderer>],
+    of: PhantomData<fn(T)>,
+}
+
+impl<'a, T> Next<'a, T> {
+    fn new(rest: &'a [Arc<dyn Renderer>]) -> Self {
+        Self { rest, of: PhantomData }
+    }
+
+    fn split(self) -> Option<(&'a dyn Renderer, Self)> {
+        self.rest.split_first().map(|(renderer, rest)| (&**renderer, Self::new(rest)))
+    }
+}
+
+impl Next<'_, Incoming> {
+    pub async fn run(self, cx: &mut Context<'_>, incoming: Incoming) -> RenderResult {
+        if let Some((renderer, next)) = self.split() {
+            return renderer.received(cx, incoming, next).await;
+        }
+        cx.pass.reached_default = true;
+        Ok(())
+    }
+}
+
+impl Next<'_, Event> {
+    pub async fn run(self, cx: &mut Context<'_>, event: Event) -> RenderResult {
+        if let Some((renderer, next)) = self.split() {
+            return renderer.event(cx, event, next).await;
+        }
+        cx.pass.reached_default = true;
+        if let Event::Reply(reply) = event {
+            let renderers = &cx.run.delivery.extensions.renderers;
+            return Next::<Reply>::new(renderers).run(cx, reply.into()).await;
+        }
+        cx.begin(signs_in(&event))?;
+        let shown = engine::show_event(&mut cx.run, &event).await;
+        Ok(cx.end(shown)?)
+    }
+}
+
+impl Next<'_, Reply> {
+    pub async fn run(self, cx: &mut Context<'_>, reply: Reply) -> RenderResult {
+        if let Some((renderer, next)) = self.split() {
+            return renderer.reply(cx, reply, next).await;
+        }
+        let posted = cx.send("reply", &reply).await;
+        cx.note_answer(posted)?;
+        Ok(())
+    }
+}
+
+impl Next<'_, Status> {
+    pub fn run(self, status: Status) -> Option<Status> {
+        match self.split() {
+            Some((renderer, next)) => renderer.status(status, next),
+            None => Some(status),
+        }
+    }
+}
+
+impl Next<'_, CardView> {
+    pub fn run(self, view: &CardView) -> Option<Message> {
+        match self.split() {
+            Some((renderer, next)) => renderer.task_card(view, next),
+            None => card_message(view),
+        }
+    }
+}
+
+/// After a panic the text is withheld, since the renderer may be there to hide it. An ending still shows.
+pub(crate) fn status(delivery: &Delivery, status: Status) -> Option<Status> {
+    let ending = (!matches!(status, Status::Working(_))).then(|| status.clone());
+    contain("status", || Next::<Status>::new(&delivery.extensions.renderers).run(status)).unwrap_or(ending)
+}
+
+pub(crate) fn task_card(delivery: &Delivery, view: &CardView) -> Option<Message> {
+    contain("task_card", || Next::<CardView>::new(&delivery.extensions.renderers).run(view)).flatten()
+}
+
+fn contain<T>(method: &str, render: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(render))
+        .inspect_err(|_| tracing::error!(method, "a renderer panicked"))
+        .ok()
+}
+
+fn signs_in(event: &Event) -> Option<&Principal> {
+    match event {
+        Event::RequestOpened(Request { kind: RequestKind::SignIn(_), requester, .. }) => Some(requester),
+        _ => None,
+    }
+}
+
+pub(crate) enum Rendered {
+    Done,
+    /// Try the whole event again.
+    Stalled(ApiError),
+    /// For good, with the cause for the log.
+    Failed(String),
+}
+
+impl From<ApiError> for Rendered {
+    fn from(error: ApiError) -> Self {
+        if error.is_transient() { Self::Stalled(error) } else { Self::Failed(error.to_string()) }
+    }
+}
+
+impl Context<'_> {
+    pub(crate) async fn render_received(&mut self, incoming: &Incoming) -> Rendered {
+        self.pass = Pass::default();
+        let renderers = &self.run.delivery.extensions.renderers;
+        let result = contained(renderers, Next::<Incoming>::new(renderers).run(self, incoming.clone())).await;
+        self.pass.reached_default |= result.is_err();
+        self.judge(result)
+    }
+
+    pub(crate) async fn render_event(&mut self, event: &Event) -> Rendered {
+        self.pass = Pass::default();
+        self.pass.only_for = signs_in(event).cloned();
+        let renderers = &self.run.delivery.extensions.renderers;
+        let result = contained(renderers, Next::<Event>::new(renderers).run(self, event.clone())).await;
+        match self.judge(result) {
+            // A request that is never shown would park its turn for good. A reply is different: the
+            // renderer may be there to redact it.
+            Rendered::Failed(cause) if !self.pass.reached_default && !matches!(event, Event::Reply(_)) => {
+                tracing::error!(error_id = %self.run.error_id(), cause, "a renderer failed, so the default is shown");
+                engine::show_event(&mut self.run, event)
+                    .await
+                    .map_or_else(Rendered::from, |()| Rendered::Done)
+            }
+            rendered => rendered,
+        }
+    }
+
+    fn judge(&mut self, result: Result<(), String>) -> Rendered {
+        let pass = &mut self.pass;
+        let interrupted = pass.calling.then(|| ApiError::Unclear("interrupted".into()));
+        if let Some(stall) = pass.stall.take().or(interrupted) {
+            return Rendered::Stalled(stall);
+        }
+        match result.err().or(pass.refusal.take().map(|refusal| refusal.to_string())) {
+            None => Rendered::Done,
+            Some(cause) if pass.answered => {
+                tracing::error!(error_id = %self.run.error_id(), cause, "a renderer failed, but the reply was posted");
+                Rendered::Done
+            }
+            Some(cause) => Rendered::Failed(cause),
+        }
+    }
+}
+
+/// A panic's own message is left out of the cause, as it can quote the text.
+async fn contained(
+    renderers: &[Arc<dyn Renderer>],
+    chain: impl Future<Output = RenderResult>,
+) -> Result<(), String> {
+    let limit = if renderers.is_empty() { Duration::MAX } else { RENDER_TIMEOUT };
+    match tokio::time::timeout(limit, AssertUnwindSafe(chain).catch_unwind()).await {
+        Ok(Ok(result)) => result.map_err(|error| error.to_string()),
+        Ok(Err(_)) => Err("a renderer panicked".into()),
+        Err(_) => Err(format!("a renderer took more than {} s", limit.as_secs())),
+    }
+}

@@ -1,0 +1,147 @@
+use serde_json::Value;
+use threadline_protocol::{Principal, SessionId, TurnInfo};
+use threadline_slack::address::{Address, Thread};
+
+use crate::channel::Private;
+use crate::engine::{self, Run};
+use crate::thread::Mark;
+use crate::{ApiError, Posted, Reply};
+
+/// A renderer's way into the conversation.
+///
+/// When a call fails in a way that is worth retrying, the event comes again later, whether or not
+/// the renderer passes the error on.
+pub struct Context<'a> {
+    pub(crate) run: Run<'a>,
+    pub(super) pass: Pass,
+}
+
+/// What has happened during one event's trip through the renderers.
+#[derive(Default)]
+pub(super) struct Pass {
+    posts: u32,
+    /// The event holds a sign-in link, which only this person may be sent.
+    pub(super) only_for: Option<Principal>,
+    /// One of our own calls is under way, so the time is not the renderer's.
+    pub(super) calling: bool,
+    pub(super) stall: Option<ApiError>,
+    pub(super) refusal: Option<ApiError>,
+    pub(super) reached_default: bool,
+    pub(super) answered: bool,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(run: Run<'a>) -> Self {
+        Self { run, pass: Pass::default() }
+    }
+
+    pub fn session(&self) -> &SessionId {
+        &self.run.session
+    }
+
+    /// The latest turn: its caller, its audience, and the message that opened it. Not known in `received`.
+    pub fn turn(&self) -> Option<&TurnInfo> {
+        self.run.state.turn.as_ref().map(|turn| &turn.info)
+    }
+
+    /// The bot, channel and thread. `None` on another channel.
+    pub fn slack_address(&self) -> Option<Address> {
+        let address = Address::of(self.session())?;
+        Some(Address {
+            thread: self.run.state.root_ts.clone().map_or(address.thread, Thread::Under),
+            ..address
+        })
+    }
+
+    /// Posts to the thread, once.
+    pub async fn post(&mut self, message: impl Into<Reply> + Send) -> Result<Posted, ApiError> {
+        let label = self.next_label();
+        self.send(&label, &Reply { draft: None, ..message.into() }).await
+    }
+
+    /// As [`post`](Self::post), for the answer itself: an error after this does not count as a lost reply.
+    pub async fn reply(&mut self, reply: impl Into<Reply> + Send) -> Result<Posted, ApiError> {
+        let posted = self.post(reply).await;
+        self.note_answer(posted)
+    }
+
+    /// Tells one person: on Slack in an ephemeral message, on Telegram in their own chat. It is sent
+    /// in the background, at least once.
+    pub async fn whisper(
+        &mut self,
+        to: &Principal,
+        message: impl Into<Reply> + Send,
+    ) -> Result<(), ApiError> {
+        let (label, message) = (self.next_label(), message.into());
+        self.begin(Some(to))?;
+        let held = self.run.hold().await;
+        self.end(held)?;
+        if self.run.mark_of(&label).is_none() {
+            engine::whisper(&mut self.run, to, Private::Rich(&message), None);
+            self.run.mark(&label, Mark::Done);
+        }
+        Ok(())
+    }
+
+    /// Calls any Web API method as the session's bot. A retried event makes the call again, and its
+    /// text is sent as it is.
+    pub async fn slack_api(&mut self, method: &str, arguments: Value) -> Result<Value, ApiError> {
+        let address = self.slack_address().ok_or(ApiError::Refused("not_a_slack_session".into()))?;
+        self.begin(None)?;
+        let answer = self.run.delivery.slack(&address.bot).call(method, &arguments).await;
+        self.end(answer)
+    }
+
+    /// Whether the last `received` got through to the default.
+    pub(crate) fn take_acknowledged(&mut self) -> bool {
+        std::mem::take(&mut self.pass.reached_default)
+    }
+
+    fn next_label(&mut self) -> String {
+        self.pass.posts += 1;
+        format!("renderer.{}", self.pass.posts)
+    }
+
+    pub(super) async fn send(&mut self, label: &str, reply: &Reply) -> Result<Posted, ApiError> {
+        self.begin(None)?;
+        let run = &mut self.run;
+        let posted = async {
+            run.hold().await?;
+            run.channel.clone().reply(run, label, reply).await
+        };
+        let posted = posted.await;
+        self.end(posted)
+    }
+
+    pub(super) fn note_answer(&mut self, posted: Result<Posted, ApiError>) -> Result<Posted, ApiError> {
+        match &posted {
+            Ok(_) => {
+                self.pass.answered = true;
+                self.run.state.last_reply_ts.clone_from(&self.run.state.last_post_ts);
+            }
+            Err(error) => self.pass.refusal = Some(error.clone()),
+        }
+        posted
+    }
+
+    /// Nothing may overtake a call that is waiting for its retry.
+    pub(super) fn begin(&mut self, privately_to: Option<&Principal>) -> Result<(), ApiError> {
+        if let Some(stall) = &self.pass.stall {
+            return Err(stall.clone());
+        }
+        if self.pass.only_for.as_ref().is_some_and(|requester| Some(requester) != privately_to) {
+            return Err(ApiError::Refused("a sign-in can only be whispered to its requester".into()));
+        }
+        // The renderer dropped an earlier call's future, so that call's outcome is unknown.
+        if std::mem::replace(&mut self.pass.calling, true) {
+            return self.end(Err(ApiError::Unclear("interrupted".into())));
+        }
+        Ok(())
+    }
+
+    pub(super) fn end<T>(&mut self, result: Result<T, ApiError>) -> Result<T, ApiError> {
+        self.pass.calling = false;
+        self.pass.stall = result.as_ref().err().filter(|error| error.is_transient()).cloned();
+        result
+    }
+}

@@ -1,0 +1,194 @@
+//! The one path to Slack's Web API. A call is made once: its error says whether to try again, and
+//! waiting is the queue's job.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::{Request, Response};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use threadline_protocol::Audience;
+use threadline_slack::address::Bot;
+
+use crate::exchange::{ANSWER_MAX_BYTES, CALL_TIMEOUT, check_status, retry_after_secs};
+use crate::{ApiError, Delivery, installations};
+
+const AUDIENCE_TIMEOUT: Duration = Duration::from_secs(2);
+/// Short, because a private channel can be made public.
+const AUDIENCE_LIFETIME: Duration = Duration::from_secs(300);
+
+/// The Web API as one bot.
+#[derive(Clone, Copy)]
+pub(crate) struct Slack<'a> {
+    pub(super) delivery: &'a Delivery,
+    pub(super) bot: &'a Bot,
+}
+
+impl Delivery {
+    pub(crate) fn slack<'a>(&'a self, bot: &'a Bot) -> Slack<'a> {
+        Slack { delivery: self, bot }
+    }
+
+    /// A call with a credential other than a bot's token. `authorization` is the header's whole value.
+    pub(crate) async fn slack_call_as(
+        &self,
+        authorization: Option<&str>,
+        method: &str,
+        arguments: &Value,
+    ) -> Result<Value, ApiError> {
+        self.slack_exchange(authorization, method, arguments, CALL_TIMEOUT).await
+    }
+
+    async fn slack_exchange(
+        &self,
+        authorization: Option<&str>,
+        method: &str,
+        arguments: &Value,
+        timeout: Duration,
+    ) -> Result<Value, ApiError> {
+        if !method.split('.').all(|word| !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric()))
+        {
+            return Err(ApiError::Refused("unknown_method".into()));
+        }
+        let mut request = Request::post(format!("{}{method}", self.bases.slack_api))
+            .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        if let Some(authorization) = authorization {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        classify(&self.http.send(request.body(form(arguments)), timeout, ANSWER_MAX_BYTES).await?)
+    }
+}
+
+impl Slack<'_> {
+    pub(crate) async fn call(&self, method: &str, arguments: &Value) -> Result<Value, ApiError> {
+        self.call_within(method, arguments, CALL_TIMEOUT).await
+    }
+
+    pub(crate) async fn call_within(
+        &self,
+        method: &str,
+        arguments: &Value,
+        timeout: Duration,
+    ) -> Result<Value, ApiError> {
+        let send = |token: &SecretString| {
+            let authorization = bearer(token);
+            async move { self.delivery.slack_exchange(Some(&authorization), method, arguments, timeout).await }
+        };
+        // Boxed, or the SDK's deeply nested futures would be part of every caller's type.
+        let token = installations::token(self.delivery, self.bot).boxed().await?;
+        match send(&token).await {
+            Err(error) => {
+                match installations::renew(self.delivery, self.bot, &token, &error).boxed().await? {
+                    Some(fresh) => send(&fresh).await,
+                    None => Err(error),
+                }
+            }
+            answer => answer,
+        }
+    }
+
+    /// `Unknown` when the look-up fails or its answer is unclear.
+    pub(crate) async fn audience(&self, channel: &str) -> Audience {
+        let (memory, now) = (&self.delivery.slack_memory, self.delivery.now());
+        let key = (self.bot.clone(), channel.to_owned());
+        if let Some(audience) = memory.audiences.get(&key, now) {
+            return audience;
+        }
+        let info = match self
+            .call_within("conversations.info", &json!({ "channel": channel }), AUDIENCE_TIMEOUT)
+            .await
+        {
+            Ok(info) => info,
+            Err(error) => {
+                tracing::warn!(%error, "could not look up who can read the conversation");
+                return Audience::Unknown;
+            }
+        };
+        let flag = |name| info["channel"][name].as_bool();
+        let audience = match flag("is_private") {
+            _ if flag("is_im") == Some(true) || flag("is_mpim") == Some(true) => Audience::Private,
+            Some(true) => Audience::Private,
+            Some(false) => Audience::Public,
+            None => Audience::Unknown,
+        };
+        memory.audiences.put(key, audience, now + AUDIENCE_LIFETIME);
+        audience
+    }
+}
+
+pub(super) fn bearer(token: &SecretString) -> String {
+    format!("Bearer {}", token.expose_secret().trim())
+}
+
+/// Every method takes a form, with nested values as JSON; only some take JSON. Nulls are left out.
+fn form(arguments: &Value) -> Bytes {
+    let mut form = url::form_urlencoded::Serializer::new(String::new());
+    for (name, value) in arguments.as_object().into_iter().flatten() {
+        match value {
+            Value::Null => continue,
+            Value::String(text) => form.append_pair(name, text),
+            nested => form.append_pair(name, &nested.to_string()),
+        };
+    }
+    form.finish().into()
+}
+
+fn classify(response: &Response<Bytes>) -> Result<Value, ApiError> {
+    let status = check_status(response);
+    if status.as_ref().is_err_and(ApiError::is_transient) {
+        status.clone()?;
+    }
+    let answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let Some(code) = answer["error"].as_str().filter(|_| answer["ok"] != true) else {
+        status?;
+        return if answer["ok"] == true {
+            Ok(answer)
+        } else {
+            Err(ApiError::Unclear("unreadable answer".into()))
+        };
+    };
+    let code: String = code.chars().take(80).collect();
+    Err(match code.as_str() {
+        "ratelimited" | "rate_limited" => ApiError::rate_limited(retry_after_secs(response)),
+        "service_unavailable" | "request_timeout" | "team_added_to_org" => ApiError::Unavailable(code),
+        "fatal_error" | "internal_error" => ApiError::Unclear(code),
+        _ => ApiError::Refused(code),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn classified(status: u16, body: &'static str) -> Result<Value, ApiError> {
+        classify(&Response::builder().status(status).header("retry-after", "30").body(body.into()).unwrap())
+    }
+
+    #[test]
+    fn the_status_is_judged_before_the_body() {
+        assert_eq!(classified(429, ""), Err(ApiError::RateLimited { retry_after: Duration::from_secs(30) }));
+        assert_eq!(classified(503, r#"{"ok":false,"error":"x"}"#), Err(ApiError::Unclear("http_503".into())));
+        assert_eq!(classified(404, "<html>"), Err(ApiError::Refused("http_404".into())));
+    }
+
+    #[test]
+    fn an_answer_counts_only_when_slack_says_ok() {
+        assert_eq!(classified(200, r#"{"ok":true}"#), Ok(json!({ "ok": true })));
+        assert_eq!(
+            classified(200, r#"{"ok":false,"error":"is_archived"}"#),
+            Err(ApiError::Refused("is_archived".into()))
+        );
+        assert!(classified(200, r#"{"ok":false,"error":"internal_error"}"#).unwrap_err().is_unclear());
+        assert!(classified(200, r#"{"ok":tr"#).unwrap_err().is_unclear());
+    }
+
+    #[test]
+    fn nested_arguments_travel_as_json_and_nulls_stay_behind() {
+        assert_eq!(
+            form(&json!({ "a": "x&y", "b": [1], "c": null, "d": false })),
+            "a=x%26y&b=%5B1%5D&d=false"
+        );
+    }
+}

@@ -1,0 +1,177 @@
+//! Posting a message or a file once.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+use threadline_slack::address::{Address, Thread};
+use threadline_slack::outbound::Message;
+
+use super::{SlackThread, Sought, metadata};
+use crate::engine::Run;
+use crate::thread::Mark;
+use crate::{ApiError, Posted};
+
+/// An app that may read one page a minute could never finish a long look-up. After this it posts.
+const LOOK_UP_PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+pub(super) enum Place {
+    /// The session's own.
+    Thread,
+    /// The top level of this direct-message channel.
+    Direct(String),
+}
+
+pub(super) fn content(message: &Message) -> Value {
+    json!({ "text": message.text, "blocks": (!message.blocks.is_empty()).then_some(&message.blocks) })
+}
+
+pub(super) fn merged(mut arguments: Value, more: Value) -> Value {
+    if let (Some(arguments), Value::Object(more)) = (arguments.as_object_mut(), more) {
+        arguments.extend(more);
+    }
+    arguments
+}
+
+pub(super) fn ts_of(message: &Value) -> Option<String> {
+    message["ts"].as_str().map(str::to_owned)
+}
+
+impl SlackThread {
+    fn locate(&self, run: &Run<'_>, place: &Place) -> (String, Option<String>) {
+        match place {
+            Place::Thread => (self.0.channel.clone(), self.root(run)),
+            Place::Direct(channel) => (channel.clone(), None),
+        }
+    }
+
+    pub(super) async fn look_for(
+        &self,
+        run: &Run<'_>,
+        place: &Place,
+        sought: Sought<'_>,
+    ) -> Result<Option<Value>, ApiError> {
+        let (channel, thread_ts) = self.locate(run, place);
+        let oldest = run.state.floor_ts.as_deref().filter(|_| thread_ts.is_some());
+        match self.api(run.delivery).find_post(&channel, thread_ts.as_deref(), oldest, sought).await {
+            Err(error)
+                if run.state.trouble.is_some_and(|it| run.now().since(it.since) >= LOOK_UP_PATIENCE) =>
+            {
+                tracing::warn!(%error, "gave up looking for an earlier post, so it may appear twice");
+                Ok(None)
+            }
+            found => found,
+        }
+    }
+
+    /// Unfurling is off unless `content` turns it on.
+    pub(super) async fn post_once(
+        &self,
+        run: &mut Run<'_>,
+        label: &str,
+        place: &Place,
+        content: Value,
+    ) -> Result<Posted, ApiError> {
+        if let Some(Mark::Posted(posted)) = run.mark_of(label) {
+            return Ok(posted.clone());
+        }
+        let key = run.key(label);
+        let (channel, thread_ts) = self.locate(run, place);
+        let anchors = matches!(place, Place::Thread) && thread_ts.is_none();
+        let earlier = if run.in_doubt() { self.look_for(run, place, Sought::Key(&key)).await? } else { None };
+        let message = match earlier {
+            Some(message) => message,
+            None => {
+                run.prepare().await?;
+                let arguments = json!({
+                    "channel": channel,
+                    "thread_ts": thread_ts,
+                    "metadata": metadata(&key, anchors.then_some(&run.session)),
+                    "unfurl_links": false,
+                    "unfurl_media": false,
+                });
+                self.api(run.delivery).call("chat.postMessage", &merged(arguments, content)).await?
+            }
+        };
+        let channel = message["channel"].as_str().map_or(channel, str::to_owned);
+        let posted = Posted { channel, id: ts_of(&message) };
+        if let (Place::Thread, Some(ts)) = (place, &posted.id) {
+            if anchors {
+                let thread = Address {
+                    thread: Thread::Under(ts.clone()),
+                    channel: posted.channel.clone(),
+                    ..self.0.clone()
+                };
+                // Unclear, so that the retry finds the post instead of making another.
+                run.store().anchor(&thread).await.map_err(|error| ApiError::Unclear(error.to_string()))?;
+                run.state.root_ts = Some(ts.clone());
+            }
+            run.state.last_post_ts = Some(ts.clone());
+        }
+        run.mark(label, Mark::Posted(posted.clone()));
+        Ok(posted)
+    }
+
+    /// Gives the file's id. A share carries no metadata, so the id is saved first and marks it.
+    pub(super) async fn upload_once(
+        &self,
+        run: &mut Run<'_>,
+        label: &str,
+        place: &Place,
+        (name, text): (&str, &str),
+        comment: &str,
+    ) -> Result<String, ApiError> {
+        let mut comment = Some(comment);
+        // A share gives no `ts`, so it cannot begin a thread. The comment does that on its own.
+        let note = format!("{label}.note");
+        if matches!(place, Place::Thread) && self.root(run).is_none() || run.mark_of(&note).is_some() {
+            self.post_once(run, &note, place, content(&Message::plain(comment.take().unwrap_or(name))))
+                .await?;
+        }
+        let api = self.api(run.delivery);
+        let (channel, thread_ts) = self.locate(run, place);
+        let share = async |id: &str| api.share_file(id, name, &channel, thread_ts.as_deref(), comment).await;
+
+        let mut shared = None;
+        match run.mark_of(label).cloned() {
+            Some(Mark::Shared(id)) => return Ok(id),
+            Some(Mark::Staged(id))
+                if run.in_doubt() && self.look_for(run, place, Sought::File(&id)).await?.is_some() =>
+            {
+                shared = Some(id);
+            }
+            Some(Mark::Staged(id)) => {
+                run.prepare().await?;
+                shared = match share(&id).await {
+                    Ok(_) => Some(id),
+                    Err(error) if error.is_transient() => return Err(error),
+                    // Sharing works once, and the message can lag. So it was shared, or the upload has lapsed.
+                    Err(_) => (run.in_doubt() && self.file_exists(run, &id).await?).then_some(id),
+                };
+            }
+            _ => {}
+        }
+        let id = match shared {
+            Some(id) => id,
+            None => {
+                let snippet_type = if name.ends_with(".md") { "markdown" } else { "text" };
+                let id =
+                    api.stage_file(name, Bytes::copy_from_slice(text.as_bytes()), Some(snippet_type)).await?;
+                run.state.ledger.mark(&run.scope, label, Mark::Staged(id.clone()));
+                run.checkpoint().await?;
+                run.prepare().await?;
+                share(&id).await?;
+                id
+            }
+        };
+        run.mark(label, Mark::Shared(id.clone()));
+        Ok(id)
+    }
+
+    async fn file_exists(&self, run: &Run<'_>, id: &str) -> Result<bool, ApiError> {
+        match self.api(run.delivery).call("files.info", &json!({ "file": id })).await {
+            Err(error) if error.is_transient() => Err(error),
+            info => Ok(info.is_ok()),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Showing a reply as the model writes it.
+//!
+//! A stream is only ever a preview. Whenever it is uncertain what Slack has, appending stops, and
+//! the finished reply replaces the message in one edit.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use threadline_agent::Streaming;
+use threadline_protocol::text::utf16_len;
+use threadline_protocol::{Draft, Event, Timestamp, TurnOutcome, digest};
+use threadline_slack::address::user_of;
+use threadline_slack::outbound::safe_prefix;
+
+use super::ladder::MARKDOWN_MAX_UNITS;
+use super::post::{Place, merged, ts_of};
+use super::{SlackThread, Sought, broadcasts, metadata};
+use crate::engine::Run;
+use crate::thread::{ApiCall, Mark, Stream};
+use crate::{ApiError, Delivery, Posted};
+
+const APPEND_TIMEOUT: Duration = Duration::from_secs(3);
+const OPENING_MAX_BYTES: usize = 80;
+
+/// Always chunks, since a stream cannot change between its two modes.
+fn chunks(text: &str) -> Value {
+    json!((!text.is_empty()).then(|| [json!({ "type": "markdown_text", "text": text })]))
+}
+
+fn confirmed(text: &str) -> Option<(usize, String)> {
+    Some((text.len(), digest(&[text])))
+}
+
+/// What `text` adds to the message, if it is known to continue it.
+fn unsent<'a>(stream: &Stream, text: &'a str) -> Option<&'a str> {
+    let (sent, rest) = text.split_at_checked(stream.confirmed.as_ref()?.0)?;
+    (confirmed(sent) == stream.confirmed).then_some(rest)
+}
+
+impl SlackThread {
+    pub(super) fn is_streamed(&self, delivery: &Delivery) -> bool {
+        let wanted = match delivery.agent.slack.streaming {
+            Streaming::Off => false,
+            Streaming::Dm => self.0.channel.starts_with('D'),
+            Streaming::Always => true,
+        };
+        wanted && delivery.extensions.renderers.iter().all(|renderer| renderer.allows_streaming())
+    }
+
+    fn naming(&self, ts: &str) -> Value {
+        json!({ "channel": self.0.channel, "ts": ts })
+    }
+
+    pub(super) async fn stream(&self, run: &mut Run<'_>, draft: Option<&Draft>) {
+        let draft = draft.filter(|_| self.is_streamed(run.delivery));
+        if run.state.stream.as_ref().is_some_and(|stream| Some(stream.draft) != draft.map(|draft| draft.id)) {
+            self.drop_stream(run, &["chat.stopStream", "chat.delete"]).await;
+        }
+        let Some(draft) = draft.filter(|draft| utf16_len(&draft.text) <= MARKDOWN_MAX_UNITS) else { return };
+        let text = safe_prefix(&draft.text, broadcasts(run));
+        let shown = match run.state.stream.is_some() {
+            true => self.append(run, &text).await,
+            false => self.start(run, draft, &text).await,
+        };
+        if let Err(error) = shown {
+            tracing::warn!(%error, "streaming failed, and the reply will be shown when it is finished");
+        }
+    }
+
+    async fn start(&self, run: &mut Run<'_>, draft: &Draft, text: &str) -> Result<(), ApiError> {
+        let (Some(thread_ts), Some(user)) = (self.root(run), user_of(&draft.caller)) else { return Ok(()) };
+        if !text.chars().any(char::is_alphanumeric) {
+            return Ok(());
+        }
+        let opening = Some(text[..text.floor_char_boundary(OPENING_MAX_BYTES)].to_owned());
+        let stream = Stream { draft: draft.id, ts: None, opening, confirmed: None, not_before: Timestamp(0) };
+        run.state.stream = Some(stream.clone());
+        run.checkpoint().await?;
+        let arguments = json!({
+            "channel": self.0.channel,
+            "thread_ts": thread_ts,
+            "recipient_user_id": user,
+            "recipient_team_id": self.0.bot.installation,
+            "chunks": chunks(text),
+        });
+        let started = self.api(run.delivery).call("chat.startStream", &arguments).await;
+        run.state.stream = Some(match &started {
+            Ok(message) => Stream { ts: ts_of(message), opening: None, confirmed: confirmed(text), ..stream },
+            Err(error) if error.is_unclear() => stream,
+            Err(_) => Stream { opening: None, ..stream },
+        });
+        started.map(drop)
+    }
+
+    async fn append(&self, run: &mut Run<'_>, text: &str) -> Result<(), ApiError> {
+        run.prepare().await?;
+        let (delivery, now) = (run.delivery, run.now());
+        let Some(stream) = run.state.stream.as_mut().filter(|stream| stream.not_before <= now) else {
+            return Ok(());
+        };
+        let (Some(ts), Some(rest)) = (&stream.ts, unsent(stream, text).filter(|rest| !rest.is_empty()))
+        else {
+            return Ok(());
+        };
+        let arguments = merged(self.naming(ts), json!({ "chunks": chunks(rest) }));
+        let appended = self.api(delivery).call_within("chat.appendStream", &arguments, APPEND_TIMEOUT).await;
+        match &appended {
+            Ok(_) => stream.confirmed = confirmed(text),
+            Err(error) if error.is_transient() && !error.is_unclear() => {
+                stream.not_before = now + error.retry_after()
+            }
+            Err(_) => stream.confirmed = None,
+        }
+        appended.map(drop)
+    }
+
+    /// The stream's message, looked for if its start had no clear answer.
+    async fn stream_ts(&self, run: &mut Run<'_>) -> Result<Option<String>, ApiError> {
+        let Some(mut stream) = run.state.stream.clone() else { return Ok(None) };
+        if let Some(opening) = &stream.opening.take() {
+            stream.ts = self
+                .look_for(run, &Place::Thread, Sought::Stream { opening })
+                .await?
+                .as_ref()
+                .and_then(ts_of);
+            run.state.stream = Some(stream.clone());
+        }
+        Ok(stream.ts)
+    }
+
+    /// Makes the draft's message the reply. `None` if the reply needs a message of its own.
+    pub(super) async fn finish_stream(
+        &self,
+        run: &mut Run<'_>,
+        label: &str,
+        draft: Option<u64>,
+        markdown: &str,
+    ) -> Result<Option<Posted>, ApiError> {
+        if run.state.stream.as_ref().is_none_or(|stream| Some(stream.draft) != draft) {
+            return Ok(None);
+        }
+        let Some(ts) = self.stream_ts(run).await? else { return Ok(None) };
+        // The key goes on only with the whole text, so a look-up never takes a part for the reply.
+        let whole = |content| {
+            merged(merged(self.naming(&ts), content), json!({ "metadata": metadata(&run.key(label), None) }))
+        };
+        let rest = run.state.stream.as_ref().and_then(|stream| unsent(stream, markdown));
+        let stop_with_rest = rest.map(|rest| whole(json!({ "chunks": chunks(rest) })));
+        let replace = whole(json!({ "markdown_text": markdown }));
+
+        let stopped = match stop_with_rest {
+            Some(arguments) => self.ending_call(run, "chat.stopStream", &arguments).await?,
+            None => false,
+        };
+        if !stopped {
+            self.ending_call(run, "chat.stopStream", &self.naming(&ts)).await?;
+            if !self.ending_call(run, "chat.update", &replace).await? {
+                return Ok(None);
+            }
+        }
+        let posted = Posted { channel: self.0.channel.clone(), id: Some(ts) };
+        run.state.stream = None;
+        run.state.last_post_ts.clone_from(&posted.id);
+        run.mark(label, Mark::Posted(posted.clone()));
+        Ok(Some(posted))
+    }
+
+    /// Whether Slack accepted it.
+    async fn ending_call(
+        &self,
+        run: &mut Run<'_>,
+        method: &str,
+        arguments: &Value,
+    ) -> Result<bool, ApiError> {
+        run.prepare().await?;
+        let Err(error) = self.api(run.delivery).call(method, arguments).await else { return Ok(true) };
+        if let Some(stream) =
+            run.state.stream.as_mut().filter(|_| error.is_unclear() || !error.is_transient())
+        {
+            stream.confirmed = None;
+        }
+        if error.is_transient() { Err(error) } else { Ok(false) }
+    }
+
+    /// No stream spans a wait, or outlives the reply that should have finished it.
+    pub(super) async fn end_stream_at(&self, run: &mut Run<'_>, event: &Event) {
+        match event {
+            // What was read before Stop stays.
+            Event::TurnEnded { outcome: TurnOutcome::Cancelled, .. } => {
+                self.drop_stream(run, &["chat.stopStream"]).await
+            }
+            Event::Reply(_) | Event::TurnWaiting | Event::TurnEnded { .. } => {
+                self.drop_stream(run, &["chat.stopStream", "chat.delete"]).await;
+            }
+            _ => {}
+        }
+    }
+
+    async fn drop_stream(&self, run: &mut Run<'_>, methods: &[&str]) {
+        match self.stream_ts(run).await {
+            Ok(Some(ts)) => run
+                .state
+                .add_chore(methods.iter().map(|method| ApiCall::new(method, self.naming(&ts))).collect()),
+            Ok(None) => {}
+            Err(error) => tracing::warn!(%error, "an unfinished stream may have been left in the thread"),
+        }
+        run.state.stream = None;
+    }
+}

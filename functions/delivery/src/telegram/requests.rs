@@ -1,0 +1,159 @@
+//! Requests as inline buttons, or as a prompt to reply to.
+
+use serde_json::{Value, json};
+use threadline_protocol::text::{clip, utf16_len};
+use threadline_protocol::{Request, RequestKind, RequestOutcome, RequestRoute};
+use threadline_slack::outbound::{RequestSummary, request_body};
+use threadline_telegram::{Address, Control, MESSAGE_MAX_UTF16, Press, Prompt};
+
+use super::{TelegramChat, message, name, own_chat};
+use crate::engine::Run;
+use crate::thread::{ApiCall, Shown};
+use crate::{ApiError, Posted};
+
+const MAX_BUTTONS: usize = 100;
+const LABEL_MAX_UNITS: usize = 64;
+const ANSWER_MAX_UNITS: usize = 300;
+
+impl TelegramChat {
+    pub(super) async fn ask(&self, run: &mut Run<'_>, request: &Request) -> Result<Vec<Shown>, ApiError> {
+        let chats: Vec<_> = match (&request.kind, request.route) {
+            (RequestKind::SignIn(_), _) => own_chat(&request.requester).into_iter().collect(),
+            (_, RequestRoute::DirectMessage) => request.responders.iter().filter_map(own_chat).collect(),
+            (_, RequestRoute::Thread) => vec![self.0],
+        };
+        if chats.is_empty() {
+            tracing::warn!(request = %request.id, "a private request was not sent, as its person is unknown here");
+            return Ok(Vec::new());
+        }
+        let (mut shown, mut refusal) = (Vec::new(), None);
+        for chat in &chats {
+            match self.show_prompt(run, *chat, request).await {
+                Ok(messages) => shown.extend(messages),
+                Err(error) if error.is_transient() => return Err(error),
+                // Usually, the person has never opened a chat with the bot.
+                Err(error) => refusal = Some(error),
+            }
+        }
+        if let Some(error) = refusal.filter(|_| shown.is_empty()) {
+            return Err(error);
+        }
+        if !chats.contains(&self.0) {
+            let note = match &request.kind {
+                RequestKind::SignIn(sign_in) => {
+                    format!(
+                        "Paused: waiting for {} to connect {}…",
+                        name(&request.requester),
+                        sign_in.service
+                    )
+                }
+                RequestKind::Question(_) => "Waiting on an answer".to_owned(),
+                _ => "Waiting on approval".to_owned(),
+            };
+            shown.push(Shown::Note(self.send_once(run, "request.note", self.0, &note, Value::Null).await?));
+        }
+        Ok(shown)
+    }
+
+    async fn show_prompt(
+        &self,
+        run: &mut Run<'_>,
+        to: Address,
+        request: &Request,
+    ) -> Result<Vec<Shown>, ApiError> {
+        let label = format!("request.{}", to.chat);
+        let (heading, body) = (RequestSummary::of(request).heading(), request_body(request));
+        let reference =
+            Prompt { request: request.id.clone(), elsewhere: (to != self.0).then_some(self.0) }.last_line();
+        let (whole, closing) = match &request.kind {
+            RequestKind::Approval { tool, .. } => (
+                format!("{heading} ({tool})\n\n{body}"),
+                "I'm paused until this is approved or denied.".to_owned(),
+            ),
+            RequestKind::Question(question) if question.options.is_empty() || question.free_text => {
+                (body.clone(), format!("Reply to this message to type your answer.\n{reference}"))
+            }
+            RequestKind::Question(_) => (body.clone(), reference),
+            RequestKind::Budget { .. } => (body.clone(), "I'm paused until you decide.".to_owned()),
+            RequestKind::SignIn(_) => {
+                (heading.clone(), "The link is yours alone, and works once.".to_owned())
+            }
+        };
+        let mut shown = Vec::new();
+        let mut text = format!("{whole}\n\n{closing}");
+        if utf16_len(&text) > MESSAGE_MAX_UTF16 {
+            shown.extend(self.send_parts(run, &label, to, &whole).await?.into_iter().map(Shown::Temporary));
+            text = format!("{heading}\n\nThe whole of it is above.\n{closing}");
+        }
+        let rows = self.buttons(request);
+        let markup =
+            if rows.is_empty() { json!({ "force_reply": true }) } else { json!({ "inline_keyboard": rows }) };
+        let posted = self.send_once(run, &label, to, &text, markup).await?;
+        shown.push(if rows.is_empty() {
+            Shown::TypingPrompt { posted, topic: to.topic }
+        } else {
+            Shown::Controls(posted)
+        });
+        Ok(shown)
+    }
+
+    fn buttons(&self, request: &Request) -> Vec<Vec<Value>> {
+        let button = |label: &str, press| {
+            let control = Control { address: self.0, request: request.id.clone(), press };
+            json!({ "text": clip(label, LABEL_MAX_UNITS), "callback_data": control.encode() })
+        };
+        match &request.kind {
+            RequestKind::Approval { .. } => {
+                vec![vec![button("Approve", Press::Approve), button("Deny", Press::Deny)]]
+            }
+            RequestKind::Budget { .. } => {
+                vec![vec![button("Continue", Press::Approve), button("Stop", Press::Deny)]]
+            }
+            RequestKind::SignIn(sign_in) => {
+                vec![vec![json!({ "text": "Connect", "url": sign_in.url }), button("Cancel", Press::Deny)]]
+            }
+            RequestKind::Question(question) => {
+                let options = question.options.iter().take(MAX_BUTTONS).enumerate();
+                options.map(|(index, option)| vec![button(&option.label, Press::Option(index))]).collect()
+            }
+        }
+    }
+}
+
+/// An edit without `reply_markup` removes the buttons.
+pub(super) fn retire(
+    shown: &Shown,
+    request: &RequestSummary,
+    outcome: &RequestOutcome,
+) -> Option<Vec<ApiCall>> {
+    let line = request.outcome_line(outcome, name);
+    let record = match outcome {
+        RequestOutcome::Answered { answer, .. } => {
+            format!("{}\n\n{line}: {}", request.heading(), clip(answer, ANSWER_MAX_UNITS))
+        }
+        _ => format!("{}\n\n{line}", request.heading()),
+    };
+    let ids = |posted: &Posted| {
+        Some((posted.channel.parse::<i64>().ok()?, posted.id.as_ref()?.parse::<i64>().ok()?))
+    };
+    let delete = |posted| {
+        ids(posted)
+            .map(|(chat, id)| ApiCall::new("deleteMessage", json!({ "chat_id": chat, "message_id": id })))
+    };
+    let edit = |posted, text| {
+        let (chat, id) = ids(posted)?;
+        let mut arguments = message(Address { chat, topic: None }, text);
+        arguments["message_id"] = id.into();
+        Some(vec![ApiCall::new("editMessageText", arguments)])
+    };
+    match shown {
+        Shown::Controls(posted) => edit(posted, &record),
+        Shown::Note(posted) => edit(posted, &line),
+        Shown::Temporary(posted) => Some(vec![delete(posted)?]),
+        Shown::TypingPrompt { posted, topic } => {
+            let to = Address { chat: ids(posted)?.0, topic: *topic };
+            Some(vec![delete(posted)?, ApiCall::new("sendMessage", message(to, &record))])
+        }
+        Shown::File(_) => None,
+    }
+}

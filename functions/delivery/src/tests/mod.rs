@@ -1,0 +1,10 @@
+//! Delivery between the local queues and the simulators, on paused time.
+
+mod cards;
+mod renderers;
+mod replies;
+mod requests;
+mod rig;
+mod statuses;
+mod streams;
+mod telegram;

@@ -1,0 +1,304 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use serde_json::json;
+use threadline_agent::Agent;
+use threadline_aws::{Clock, Outgoing, Queue, SecretMap};
+use threadline_protocol::{
+    Audience, Dispatch, Dispatched, Draft, Event, InputBody, Intake, MessageId, Origin, Principal, Progress,
+    Record, Reply, ReplyKind, Request, RequestId, RequestKind, RequestOutcome, RequestRoute, Seq, SessionId,
+    Status, TaskId, TaskInfo, TaskOutcome, Timestamp, TurnId, TurnInfo, TurnOutcome, wire,
+};
+use threadline_simulator::{Message, Options, Slack, Telegram, ids};
+use threadline_slack::address::{Address, Bot, Thread};
+use threadline_twins::Twins;
+
+use crate::{Delivery, Extensions, Ports, Transport};
+
+pub(super) const POST: &str = "chat.postMessage";
+pub(super) const UPDATE: &str = "chat.update";
+pub(super) const STATUS: &str = "assistant.threads.setStatus";
+const TELEGRAM_HOST: &str = "telegram.test";
+
+/// A session in a thread under Ana's message, and a delivery function that serves it.
+pub(super) struct Rig {
+    pub(super) slack: Slack,
+    pub(super) telegram: Telegram,
+    pub(super) twins: Twins,
+    pub(super) root: Message,
+    pub(super) session: SessionId,
+    delivery: Delivery,
+    seq: u64,
+}
+
+impl Rig {
+    pub(super) async fn new() -> Self {
+        Self::with(ids::GENERAL, |_| {}, Extensions::default()).await
+    }
+
+    pub(super) async fn with(
+        channel: &str,
+        configure: impl FnOnce(&mut Agent),
+        extensions: Extensions,
+    ) -> Self {
+        Self::seeded(1, channel, configure, extensions).await
+    }
+
+    pub(super) async fn seeded(
+        seed: u64,
+        channel: &str,
+        configure: impl FnOnce(&mut Agent),
+        extensions: Extensions,
+    ) -> Self {
+        let slack = Slack::new(Options::deterministic(seed)).unwrap();
+        let telegram = Telegram::new(Options::deterministic(seed));
+        // An hour ahead of Slack, which nothing may depend on.
+        let twins = Twins::in_memory(Clock::simulated(Timestamp(1_800_003_600_000)));
+        let files = [("agent.toml", "[model]\nprovider = \"demo\""), ("instructions.md", "Help.")];
+        let mut agent = Agent::from_files(files).unwrap();
+        configure(&mut agent);
+        let platforms = (slack.clone(), telegram.clone());
+        let transport: Transport = Arc::new(move |request| {
+            let (slack, telegram) = platforms.clone();
+            let is_telegram = request.uri().host() == Some(TELEGRAM_HOST);
+            async move { if is_telegram { telegram.call(request).await } else { slack.call(request).await } }
+                .boxed()
+        });
+        let secrets = SecretMap::from_iter([
+            ("SLACK_BOT_TOKEN", slack.bot_token()),
+            ("SLACK_API_BASE_URL", slack.api_base_url()),
+            ("TELEGRAM_BOT_TOKEN", telegram.bot_token()),
+            ("TELEGRAM_API_BASE_URL", format!("http://{TELEGRAM_HOST}")),
+        ]);
+        let ports = Ports {
+            threads: twins.threads.clone(),
+            deliveries: twins.deliveries.clone(),
+            turns: twins.turns.clone(),
+            timers: twins.timers.clone(),
+            blobs: twins.blobs.clone(),
+            secrets: Arc::new(secrets),
+            public_url: None,
+            leases_void_before: None,
+            transport: Some(transport),
+        };
+        let delivery = Delivery::new(Arc::new(agent), extensions, ports).await.unwrap();
+        let root = slack.user(ids::ANA).post(channel, "hello").await.unwrap().message;
+        let session = address(channel, Thread::Under(root.ts.clone())).session();
+        Self { slack, telegram, twins, root, session, delivery, seq: 100 }
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        self.twins.clock.now()
+    }
+
+    pub(super) async fn enqueue(&self, body: Dispatched) {
+        let body = wire::encode(&Dispatch { session: self.session.clone(), trace: "trace".into(), body });
+        self.twins
+            .deliveries
+            .send(Outgoing { group: self.session.group(), dedup: None, body })
+            .await
+            .unwrap();
+    }
+
+    /// Gives the message, so that a test can send it again.
+    pub(super) async fn update(
+        &mut self,
+        events: impl IntoIterator<Item = Event>,
+        status: Status,
+    ) -> Dispatched {
+        let records = events.into_iter().map(|event| {
+            self.seq += 1;
+            Record { seq: Seq(self.seq), at: self.twins.clock.now(), event }
+        });
+        let records = records.collect();
+        let update =
+            Dispatched::Update { records, progress: Progress { after: Seq(self.seq), status, draft: None } };
+        self.enqueue(update.clone()).await;
+        update
+    }
+
+    pub(super) async fn draft(&self, id: u64, text: &str) {
+        let draft = Some(Draft { id, text: text.into(), caller: person(ids::ANA) });
+        let progress = Progress { after: Seq(self.seq), status: working(), draft };
+        self.enqueue(Dispatched::Update { records: Vec::new(), progress }).await;
+        self.settle().await;
+    }
+
+    /// Enqueues a whole turn that ends in this reply.
+    pub(super) async fn turn(&mut self, text: &str) -> Dispatched {
+        self.update([started(), reply(text), ended(TurnOutcome::Replied)], Status::Idle).await
+    }
+
+    pub(super) async fn show(&mut self, events: impl IntoIterator<Item = Event>) {
+        self.update(events, working()).await;
+        self.settle().await;
+    }
+
+    /// Delivers what is visible now, and turns timers that are due into messages, as admit does.
+    pub(super) async fn step(&self) {
+        for _ in self.twins.timers.drain() {
+            self.enqueue(Dispatched::Flush).await;
+        }
+        let batch = self.twins.deliveries.try_receive();
+        let failed = self.delivery.deliver(batch.clone(), self.now() + Duration::from_secs(90)).await;
+        batch
+            .iter()
+            .filter(|it| !failed.contains(&it.id))
+            .for_each(|it| self.twins.deliveries.delete(&it.receipt));
+    }
+
+    /// Runs until no message or timer is left.
+    pub(super) async fn settle(&self) {
+        let began = self.now();
+        loop {
+            self.step().await;
+            if self.twins.deliveries.is_empty() && self.twins.timers.is_empty() {
+                return assert!(self.twins.deliveries.dead_letters().is_empty());
+            }
+            let waited = self.now().since(began);
+            assert!(waited < Duration::from_secs(24 * 3600), "delivery never finished");
+            if !self.twins.deliveries.has_visible() {
+                tokio::time::sleep((waited / 50).max(Duration::from_millis(50))).await;
+            }
+        }
+    }
+
+    /// Runs for this long, then dies wherever it has got to. Its lease stays behind.
+    pub(super) async fn die_after(&self, time: Duration) {
+        _ = tokio::time::timeout(time, self.settle()).await;
+        self.twins.deliveries.release_in_flight();
+    }
+
+    /// As a runtime that knows it is the only worker.
+    pub(super) async fn kill_and_restart(&mut self) {
+        self.die_after(Duration::from_millis(500)).await;
+        let Delivery { agent, extensions, ports, .. } = &self.delivery;
+        let ports = Ports { leases_void_before: Some(self.now()), ..ports.clone() };
+        self.delivery = Delivery::new(agent.clone(), extensions.clone(), ports).await.unwrap();
+    }
+
+    pub(super) fn posts(&self) -> Vec<Message> {
+        self.slack.bot_replies(&self.root)
+    }
+
+    pub(super) fn texts(&self) -> Vec<String> {
+        self.posts().into_iter().map(|post| post.text).collect()
+    }
+
+    pub(super) fn methods(&self) -> Vec<String> {
+        self.slack.calls("*").into_iter().map(|call| call.method).collect()
+    }
+
+    /// The one error id that the session was told of, which the thread's last post must show too.
+    pub(super) fn assert_reported_undelivered(&self) {
+        let [message] = &self.twins.turns.drain()[..] else { panic!("expected one report") };
+        let Ok(Intake::Input { session, input }) = wire::decode(&message.body) else {
+            panic!("not an input")
+        };
+        let InputBody::Undelivered(id) = input.body else { panic!("not a report") };
+        assert_eq!(session, self.session);
+        let notice = format!(
+            "I finished, but couldn't deliver my answer in Slack (error id {id}). Please ask me to resend it."
+        );
+        assert_eq!(self.texts().last(), Some(&notice));
+    }
+}
+
+fn bot() -> Bot {
+    Bot { endpoint: "default".into(), installation: ids::TEAM.into() }
+}
+
+pub(super) fn address(channel: &str, thread: Thread) -> Address {
+    Address { bot: bot(), channel: channel.into(), thread }
+}
+
+pub(super) fn person(user: &str) -> Principal {
+    bot().principal(user)
+}
+
+pub(super) fn working() -> Status {
+    Status::Working("Working...".into())
+}
+
+pub(super) fn received() -> Dispatched {
+    Dispatched::Received { message: MessageId::new("1.1"), from: person(ids::ANA) }
+}
+
+fn started_by(caller: Principal, origin: Origin) -> Event {
+    Event::TurnStarted(TurnInfo {
+        turn: TurnId::new("turn"),
+        caller,
+        origin,
+        audience: Audience::Unknown,
+        message: MessageId::new("1.1"),
+    })
+}
+
+pub(super) fn started() -> Event {
+    started_by(person(ids::ANA), Origin::Person)
+}
+
+pub(super) fn scheduled() -> Event {
+    started_by(Principal::app(), Origin::Proactive)
+}
+
+pub(super) fn reply(text: &str) -> Event {
+    Event::Reply(Reply { text: text.into(), kind: ReplyKind::Final, draft: None })
+}
+
+pub(super) fn interim(text: &str) -> Event {
+    Event::Reply(Reply { text: text.into(), kind: ReplyKind::Interim, draft: None })
+}
+
+pub(super) fn ended(outcome: TurnOutcome) -> Event {
+    Event::TurnEnded { turn: TurnId::new("turn"), outcome }
+}
+
+pub(super) fn task(number: usize) -> Event {
+    Event::TaskStarted(TaskInfo {
+        id: TaskId::new(format!("task_{number}")),
+        title: format!("Task {number}"),
+        agent: None,
+    })
+}
+
+pub(super) fn settled(number: usize, outcome: TaskOutcome) -> Event {
+    Event::TaskSettled {
+        task: TaskId::new(format!("task_{number}")),
+        outcome,
+        summary: "The summary.".into(),
+    }
+}
+
+pub(super) fn request(kind: RequestKind, requester: Principal, route: RequestRoute) -> Request {
+    Request {
+        id: RequestId::of("call", 0),
+        kind,
+        responders: vec![requester.clone()],
+        requester,
+        route,
+        task: None,
+    }
+}
+
+pub(super) fn approval(input: &str) -> RequestKind {
+    RequestKind::Approval {
+        tool: "deploy".into(),
+        title: "Deploy".into(),
+        input: json!({ "service": input }),
+    }
+}
+
+pub(super) fn sign_in() -> RequestKind {
+    let url = "https://auth.example/secret-link".into();
+    RequestKind::SignIn(threadline_protocol::SignIn {
+        service: "Linear".into(),
+        url,
+        expires_at: Timestamp(u64::MAX),
+    })
+}
+
+pub(super) fn closed(outcome: RequestOutcome) -> Event {
+    Event::RequestClosed { request: RequestId::of("call", 0), outcome }
+}

@@ -1,0 +1,108 @@
+use threadline_protocol::{Event, Notice, NoticeKind, Question, RequestKind, RequestOutcome, RequestRoute};
+use threadline_simulator::{Fault, TelegramChat, When};
+use threadline_telegram::{Address, Control, Press, Prompt, principal};
+
+use super::rig::*;
+
+const SEND: &str = "sendMessage";
+const ANA: i64 = 42;
+const GROUP: i64 = -1001;
+
+/// A session in a forum topic, with a person who has also opened a chat of their own with the bot.
+async fn in_topic() -> (Rig, TelegramChat) {
+    let mut rig = Rig::new().await;
+    let chat = rig.telegram.group(GROUP, ANA).topic(7);
+    chat.send("hello").await;
+    rig.telegram.private(ANA).send("/start").await;
+    rig.session = Address { chat: GROUP, topic: Some(7) }.session();
+    (rig, chat)
+}
+
+fn texts(chat: &TelegramChat) -> Vec<String> {
+    chat.bot_messages().into_iter().map(|message| message.text).collect()
+}
+
+fn opened(kind: RequestKind) -> Event {
+    Event::RequestOpened(request(kind, principal(ANA), RequestRoute::Thread))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_shows_typing_and_replies_in_its_topic_for_two_writes() {
+    let (mut rig, chat) = in_topic().await;
+    rig.enqueue(received()).await;
+    rig.settle().await;
+    rig.turn("<b>plain</b>").await;
+    rig.twins.probe.take_counts();
+    rig.settle().await;
+    assert_eq!(texts(&chat), ["<b>plain</b>"]);
+    assert_eq!((rig.telegram.call_count("sendChatAction"), rig.twins.probe.counts().total), (1, 2));
+    assert!(rig.telegram.refused_calls().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn twenty_thousand_emoji_arrive_whole_and_in_order_through_a_rate_limit_and_a_kill() {
+    let (mut rig, chat) = in_topic().await;
+    let text: String = ('😀'..='🙏').cycle().take(20_000).collect();
+    rig.telegram.inject(SEND, Fault::Hang, When::Nth(3));
+    rig.telegram.inject(SEND, Fault::RateLimited(7), When::Nth(6));
+    rig.turn(&text).await;
+    rig.kill_and_restart().await;
+    rig.settle().await;
+    assert!(texts(&chat).concat() == text);
+    let calls = rig.telegram.calls(SEND);
+    assert!((calls[6].at - calls[5].at).as_secs() >= 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_reply_is_reported_in_telegrams_name() {
+    let (mut rig, chat) = in_topic().await;
+    rig.telegram.inject(SEND, Fault::Refuse("Bad Request: nope"), When::Next(1));
+    rig.turn("Lost").await;
+    rig.settle().await;
+    assert!(texts(&chat)[0].starts_with("I finished, but couldn't deliver my answer in Telegram"));
+    assert_eq!(rig.twins.turns.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_shows_its_whole_input_and_loses_its_buttons_when_it_ends() {
+    let (mut rig, chat) = in_topic().await;
+    rig.show([started(), opened(approval(&"§".repeat(9_000)))]).await;
+    assert_eq!(texts(&chat).concat().matches('§').count(), 9_000);
+    let prompt = chat.bot_messages().pop().unwrap();
+    assert_eq!(prompt.buttons(), ["Approve", "Deny"]);
+    let control = Control::decode(
+        prompt.reply_markup.unwrap()["inline_keyboard"][0][0]["callback_data"].as_str().unwrap(),
+    )
+    .unwrap();
+    assert_eq!((control.address.session(), control.press), (rig.session.clone(), Press::Approve));
+
+    rig.show([closed(RequestOutcome::Approved { by: principal(ANA) })]).await;
+    let [record] = &chat.bot_messages()[..] else { panic!() };
+    assert!(record.buttons().is_empty() && record.text.ends_with("Approved by user 42"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_free_text_question_forces_a_reply_that_names_it() {
+    let (mut rig, chat) = in_topic().await;
+    rig.show([opened(RequestKind::Question(Question {
+        prompt: "Which?".into(),
+        options: Vec::new(),
+        free_text: true,
+    }))])
+    .await;
+    let prompt = chat.bot_messages().remove(0);
+    assert!(Prompt::read(&prompt.text).is_some() && prompt.reply_markup.unwrap()["force_reply"] == true);
+    rig.show([closed(RequestOutcome::Withdrawn)]).await;
+    assert_eq!(texts(&chat), ["Which?\n\nNo longer needed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn links_and_notices_go_only_to_the_persons_own_chat() {
+    let (mut rig, chat) = in_topic().await;
+    let notice =
+        Notice { to: principal(ANA), kind: NoticeKind::NoLongerOpen, reply_to: Some(format!("{GROUP}:7")) };
+    rig.show([opened(sign_in()), Event::Notice(notice)]).await;
+    assert_eq!(texts(&chat), ["Paused: waiting for user 42 to connect Linear…"]);
+    let [link, notice] = &rig.telegram.private(ANA).bot_messages()[..] else { panic!() };
+    assert!(link.buttons() == ["Connect", "Cancel"] && notice.text.contains("no longer open"));
+}

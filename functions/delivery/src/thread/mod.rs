@@ -1,0 +1,12 @@
+//! What delivery remembers about a conversation: one item per session in the threads table.
+
+mod cards;
+mod ledger;
+mod state;
+mod store;
+
+pub(crate) use cards::{CardPost, Cards};
+pub(crate) use ledger::{Ledger, Mark, Scope};
+pub(crate) use state::{ApiCall, Chore, OpenRequest, Shown, Stream, ThreadState, Trouble, Turn};
+pub use store::forget;
+pub(crate) use store::{Claimed, Lease, Store, alias, facts};
