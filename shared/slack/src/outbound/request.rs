@@ -45,23 +45,20 @@ pub fn prompt(session: &SessionId, request: &Request) -> Prompt {
     let summary = RequestSummary::of(request);
     let subject = escape_mrkdwn(&summary.subject);
     let responders = any_of(&request.responders, mention);
-    let (lead, body, until) = match &request.kind {
-        RequestKind::Approval { tool, input, .. } => {
+    let (lead, until) = match &request.kind {
+        RequestKind::Approval { tool, .. } => {
             let tool = escape_mrkdwn(&clip(tool, 128));
-            (
-                format!("*Approval needed:* {subject} (`{tool}`)"),
-                shown_input(input),
-                "approves or denies this",
-            )
+            (format!("*Approval needed:* {subject} (`{tool}`)"), "approves or denies this")
         }
-        RequestKind::Question(question) => ("*Question*".to_owned(), shown_question(question), "answers"),
-        RequestKind::Budget { prompt } => ("*Keep going?*".to_owned(), prompt.clone(), "decides"),
+        RequestKind::Question(_) => ("*Question*".to_owned(), "answers"),
+        RequestKind::Budget { .. } => ("*Keep going?*".to_owned(), "decides"),
         RequestKind::SignIn(_) => {
             let lead =
                 format!("*Connect {subject}* to let me go on. The link is yours alone, and works once.");
-            (lead, String::new(), "connects or cancels")
+            (lead, "connects or cancels")
         }
     };
+    let body = request_body(request);
     let (block, what, name): (fn(&str) -> Value, _, _) = match summary.kind {
         Kind::Approval => (preformatted, "input", "input.json"),
         _ => (literal, "question", "question.txt"),
@@ -88,6 +85,16 @@ pub fn prompt(session: &SessionId, request: &Request) -> Prompt {
     let paused = format!("I'm paused until {responders} {until}.");
     blocks.push(context(&paused));
     Prompt { details, message: managed(blocks, format!("{}\n{paused}", escape_mrkdwn(&summary.heading()))) }
+}
+
+/// All that a person must read to answer, as plain text. Empty for a sign-in.
+pub fn request_body(request: &Request) -> String {
+    match &request.kind {
+        RequestKind::Approval { input, .. } => shown_input(input),
+        RequestKind::Question(question) => shown_question(question),
+        RequestKind::Budget { prompt } => prompt.clone(),
+        RequestKind::SignIn(_) => String::new(),
+    }
 }
 
 /// The input as JSON, with every character that would hide or reorder text written as an escape.

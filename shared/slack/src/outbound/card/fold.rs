@@ -89,6 +89,11 @@ impl Card {
         None
     }
 
+    /// Corrects the turn's audience, for the records that follow.
+    pub fn set_audience(&mut self, audience: Audience) {
+        self.audience = audience;
+    }
+
     /// `None` until the turn calls a tool.
     pub fn view(&self) -> Option<CardView> {
         let task = |row: &Row| {

@@ -1,0 +1,82 @@
+use threadline_aws::Blobs;
+use threadline_protocol::Attachment;
+use threadline_slack::inbound;
+use threadline_slack::seam::RemoteFile;
+
+use super::*;
+
+const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0";
+
+impl World {
+    async fn share(&self, media_type: &str, content: impl Into<bytes::Bytes>) -> (SessionId, RemoteFile) {
+        let draft =
+            self.slack.user(ids::ANA).mention(ids::GENERAL, "look").attach("file", media_type, content);
+        let root = draft.await.unwrap().message;
+        let page = self
+            .web_api("conversations.replies", json!({ "channel": root.channel, "ts": root.ts }))
+            .await
+            .unwrap();
+        (session_of(&root), inbound::Message(&page["messages"][0]).files().remove(0))
+    }
+
+    async fn fetch(&self, (session, file): (SessionId, RemoteFile)) -> Result<Attachment, SeamError> {
+        self.ask(Call::FetchFile { session, file }).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_is_stored_with_its_session_and_judged_by_its_bytes() {
+    let world = World::new("");
+    for (claimed, content, judged) in [
+        ("image/jpeg", PNG, "image/png"),
+        ("text/plain", b"%PDF-1.7", "application/pdf"),
+        ("image/png", b"not a picture", "text/plain"),
+        ("image/png", b"\0\x01", "application/octet-stream"),
+        ("text/csv", b"\xef\xbb\xbfa,b\r\n", "text/csv"),
+        ("text/html", b"<!DOCTYPE html><p>A page that someone shared", "text/html"),
+    ] {
+        let shared = world.share(claimed, content).await;
+        let attachment = world.fetch(shared.clone()).await.unwrap();
+        assert_eq!((attachment.media_type.as_str(), attachment.size_bytes), (judged, content.len() as u64));
+        assert!(attachment.blob.as_str().starts_with(&shared.0.blob_prefix()));
+        assert_eq!(world.twins.blobs.get(&attachment.blob).await.unwrap().unwrap(), content);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_in_page_never_passes_as_the_file() {
+    let world = World::new("");
+    let files = [world.share("image/png", PNG).await, world.share("text/html", "<html>mine").await];
+    world.slack.withdraw_scope("files:read");
+    for (session, file) in files {
+        assert_fails(world.fetch((session.clone(), file.clone())).await, "files:read");
+        assert_fails(world.fetch((session, RemoteFile { url: None, ..file })).await, "files:read");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_known_only_by_its_id_is_looked_up() {
+    let world = World::new("");
+    let (session, file) = world.share("image/png", PNG).await;
+    let bare = RemoteFile { url: None, size_bytes: None, media_type: None, ..file };
+    assert_eq!(world.fetch((session, bare)).await.unwrap().media_type, "image/png");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_oversized_file_is_refused_before_the_download_or_during_it() {
+    let world = World::new("");
+    let (session, file) = world.share("text/plain", vec![b'x'; (25 << 20) + 1]).await;
+    assert_fails(world.fetch((session.clone(), file.clone())).await, "25 MB");
+    assert_eq!(world.slack.call_count("files.download"), 0);
+    assert_fails(world.fetch((session, RemoteFile { size_bytes: Some(1), ..file })).await, "25 MB");
+}
+
+/// The transport hands every request to the simulator, whatever its host, so one that was sent would be logged.
+#[tokio::test(start_paused = true)]
+async fn the_token_is_not_sent_to_a_foreign_host() {
+    let world = World::new("");
+    let (session, file) = world.share("image/png", PNG).await;
+    let url = file.url.as_ref().map(|url| url.replace(&world.slack.base_url(), "https://drive.example"));
+    assert_fails(world.fetch((session, RemoteFile { url, ..file })).await, "outside Slack");
+    assert_eq!(world.slack.call_count("files.download"), 0);
+}

@@ -1,0 +1,137 @@
+//! Every call, against the simulator and the twins, on a paused clock.
+
+mod actions;
+mod attachments;
+mod installations;
+mod others;
+mod threads;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use threadline_agent::Agent;
+use threadline_aws::{Clock, Received, SecretMap};
+use threadline_protocol::{
+    Audience, Dispatch, Dispatched, Event, InputKey, MessageId, Origin, Progress, Record, Reply, ReplyKind,
+    Seq, SessionId, Status, Timestamp, TurnId, TurnInfo, wire,
+};
+use threadline_simulator::{Fault, Message, Options, Slack, When, ids};
+use threadline_slack::address::{Address, Bot, Thread};
+use threadline_slack::seam::{Call, SeamError};
+use threadline_twins::Twins;
+
+use crate::{Delivery, Extensions, Ports};
+
+struct World {
+    slack: Slack,
+    twins: Twins,
+    agent: Arc<Agent>,
+    secrets: Vec<(&'static str, String)>,
+    extensions: Extensions,
+    seq: AtomicU64,
+}
+
+fn bot() -> Bot {
+    Bot { endpoint: "default".into(), installation: ids::TEAM.into() }
+}
+
+fn address(thread: Thread) -> Address {
+    Address { bot: bot(), channel: ids::GENERAL.into(), thread }
+}
+
+fn session_of(root: &Message) -> SessionId {
+    Address { channel: root.channel.clone(), ..address(Thread::Under(root.ts.clone())) }.session()
+}
+
+async fn ask<T: DeserializeOwned>(delivery: &Delivery, call: Call) -> Result<T, SeamError> {
+    wire::decode(delivery.invoke(wire::encode(&call).as_bytes()).await).unwrap()
+}
+
+#[track_caller]
+fn assert_fails<T: std::fmt::Debug>(result: Result<T, SeamError>, words: &str) {
+    let error = result.unwrap_err().to_string();
+    assert!(error.contains(words), "{error}");
+}
+
+impl World {
+    /// `slack_settings` is the body of `[slack]`.
+    fn new(slack_settings: &str) -> Self {
+        let slack = Slack::new(Options::deterministic(1)).unwrap();
+        let settings = format!("[model]\nprovider = \"demo\"\n[slack]\n{slack_settings}");
+        let agent =
+            Agent::from_files([("agent.toml", settings), ("instructions.md", "Help.".into())]).unwrap();
+        Self {
+            secrets: vec![
+                ("SLACK_API_BASE_URL", slack.api_base_url()),
+                ("SLACK_BOT_TOKEN", slack.bot_token()),
+            ],
+            twins: Twins::in_memory(Clock::simulated(Timestamp(1_800_000_000_000))),
+            agent: Arc::new(agent),
+            extensions: Extensions::default(),
+            seq: AtomicU64::new(1),
+            slack,
+        }
+    }
+
+    /// A new process, which remembers nothing.
+    async fn start(&self) -> Delivery {
+        let slack = self.slack.clone();
+        let ports = Ports {
+            threads: self.twins.threads.clone(),
+            deliveries: self.twins.deliveries.clone(),
+            turns: self.twins.turns.clone(),
+            timers: self.twins.timers.clone(),
+            blobs: self.twins.blobs.clone(),
+            secrets: Arc::new(SecretMap::from_iter(self.secrets.clone())),
+            public_url: Some("https://agent.example/live/".parse().unwrap()),
+            leases_void_before: None,
+            transport: Some(Arc::new(move |request| {
+                let slack = slack.clone();
+                Box::pin(async move { slack.call(request).await })
+            })),
+        };
+        Delivery::new(self.agent.clone(), self.extensions.clone(), ports).await.unwrap()
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, call: Call) -> Result<T, SeamError> {
+        ask(&self.start().await, call).await
+    }
+
+    async fn dispatch(&self, session: &SessionId, body: Dispatched) {
+        let body = wire::encode(&Dispatch { session: session.clone(), trace: "test".into(), body });
+        let message =
+            Received { id: "1".into(), receipt: "1".into(), group: session.group(), body, receive_count: 1 };
+        self.start().await.deliver(vec![message], self.twins.clock.now() + Duration::from_secs(60)).await;
+    }
+
+    async fn emit(&self, session: &SessionId, event: Event) {
+        let seq = Seq(self.seq.fetch_add(1, Ordering::Relaxed));
+        let records = vec![Record { seq, at: self.twins.clock.now(), event }];
+        let progress = Progress { after: seq, status: Status::Idle, draft: None };
+        self.dispatch(session, Dispatched::Update { records, progress }).await;
+    }
+
+    async fn begin_turn(&self, session: &SessionId, origin: Origin) {
+        let (turn, caller, message) = (TurnId::new("turn"), bot().principal(ids::ANA), MessageId::new("1.1"));
+        self.emit(
+            session,
+            Event::TurnStarted(TurnInfo { turn, caller, origin, audience: Audience::Public, message }),
+        )
+        .await;
+    }
+
+    async fn reply(&self, session: &SessionId, text: &str) {
+        self.emit(session, Event::Reply(Reply { text: text.into(), kind: ReplyKind::Final, draft: None }))
+            .await;
+    }
+
+    /// A thread in which Ana's mention has started a turn.
+    async fn conversation(&self) -> (Message, SessionId) {
+        let root = self.slack.user(ids::ANA).mention(ids::GENERAL, "hello").await.unwrap().message;
+        self.begin_turn(&session_of(&root), Origin::Person).await;
+        (root.clone(), session_of(&root))
+    }
+}

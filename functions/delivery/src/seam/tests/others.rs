@@ -1,0 +1,117 @@
+use threadline_protocol::RequestId;
+use threadline_simulator::{Ack, Endpoint};
+use threadline_slack::seam::{Identity, Modal};
+
+use super::*;
+
+impl World {
+    pub(super) async fn web_api(&self, method: &str, arguments: Value) -> Result<Value, SeamError> {
+        self.ask(Call::WebApi { bot: bot(), method: method.into(), arguments }).await
+    }
+
+    /// The payload of a global shortcut that this person has just used.
+    async fn shortcut(&self, user: &str) -> Value {
+        let (sender, mut received) = tokio::sync::mpsc::unbounded_channel();
+        self.slack.connect(Endpoint::callback(move |request| {
+            sender.send(request.into_body()).unwrap();
+            async { Ok(http::Response::default()) }
+        }));
+        let _: Ack = self.slack.user(user).shortcut("report").await.unwrap();
+        let form: bytes::Bytes = received.recv().await.unwrap();
+        serde_json::from_str(&url::form_urlencoded::parse(&form).next().unwrap().1).unwrap()
+    }
+
+    async fn open(&self, user: &str, modal: impl FnOnce(Value) -> Modal) -> Result<bool, SeamError> {
+        let payload = self.shortcut(user).await;
+        let trigger_id = payload["trigger_id"].as_str().unwrap().to_owned();
+        self.ask(Call::OpenModal { bot: bot(), trigger_id, modal: modal(payload) }).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_calls_only_allowed_methods() {
+    let world = World::new("");
+    assert_eq!(
+        world.web_api("users.info", json!({ "user": ids::ANA })).await.unwrap()["user"]["id"],
+        ids::ANA
+    );
+    for method in [
+        "auth.revoke",
+        "oauth.v2.access",
+        "admin.users.remove",
+        "apps.uninstall",
+        "users.info/../auth.revoke",
+    ] {
+        assert_fails(world.web_api(method, Value::Null).await, "may not call");
+    }
+    assert_fails(world.web_api("auth.test", json!({ "token": "other" })).await, "without a token");
+    assert_eq!(world.slack.call_count("*"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_audience_is_looked_up_once_and_is_unknown_when_that_fails() {
+    let world = World::new("");
+    let delivery = world.start().await;
+    let audience = |channel: &str| {
+        let session = Address { channel: channel.into(), ..address(Thread::Under("1.1".into())) }.session();
+        ask::<Audience>(&delivery, Call::Audience { session })
+    };
+    for _ in 0..2 {
+        assert_eq!(audience(ids::GENERAL).await, Ok(Audience::Public));
+        assert_eq!(audience(ids::PRIVATE).await, Ok(Audience::Private));
+    }
+    assert_eq!(world.slack.call_count("conversations.info"), 2);
+    assert_eq!(audience("C0NOWHERE").await, Ok(Audience::Unknown));
+    assert_eq!(
+        ask(&delivery, Call::Audience { session: SessionId::new("telegram:7:0") }).await,
+        Ok(Audience::Private)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_uses_its_own_token_or_none_and_reads_no_table() {
+    let world = World::new("endpoints = [\"support\"]");
+    let identify =
+        |endpoint: &str| world.ask(Call::Identify { endpoint: endpoint.into(), installation: None });
+    assert_eq!(identify("default").await, Ok(Identity { bot: bot(), user_id: ids::BOT_USER.into() }));
+    assert_eq!(identify("support").await, Err(SeamError::NoToken));
+    assert_eq!(identify("retired").await, Err(SeamError::EndpointGone));
+    assert_eq!((world.twins.probe.counts().total, world.slack.call_count("*")), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_answer_modal_opens_for_this_installations_sessions_only() {
+    let world = World::new("");
+    let answer = |session| Modal::Answer { session, request: RequestId::of("call", 0), channel: None };
+    assert_eq!(world.open(ids::ANA, |_| answer(SessionId::new("slack:default:T9:C1:1.1"))).await, Ok(false));
+    assert_eq!(
+        world.open(ids::ANA, |_| answer(address(Thread::Under("1.1".into())).session())).await,
+        Ok(true)
+    );
+    assert_eq!(world.slack.modal(ids::ANA).unwrap().view["title"]["text"], "Type your answer");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_declared_modal_obeys_the_allow_list_and_a_panic_is_contained() {
+    let mut world = World::new("allow_users = [\"U0ANA\"]");
+    let view = json!({ "type": "modal", "title": { "type": "plain_text", "text": "Report" }, "blocks": [{ "type": "divider" }] });
+    world.extensions = Extensions::default()
+        .modal("report", move |_| Some(view.clone()))
+        .modal("broken", |_| panic!("oops"));
+    let declared =
+        |trigger: &'static str| move |payload| Modal::Declared { trigger: trigger.into(), payload };
+    assert_eq!(world.open(ids::BEN, declared("report")).await, Ok(false));
+    assert_eq!(world.open(ids::ANA, declared("undeclared")).await, Ok(false));
+    assert_fails(world.open(ids::ANA, declared("broken")).await, "panicked");
+    assert_eq!(world.open(ids::ANA, declared("report")).await, Ok(true));
+    assert_eq!(world.slack.call_count("views.open"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_from_a_newer_release_is_retried_and_junk_is_not() {
+    let delivery = World::new("").start().await;
+    for (payload, words) in [(r#"{"v":99,"body":1}"#, "temporarily unavailable"), ("{}", "invalid argument")]
+    {
+        assert_fails::<()>(wire::decode(delivery.invoke(payload.as_bytes()).await).unwrap(), words);
+    }
+}

@@ -1,0 +1,118 @@
+use threadline_slack::inbound;
+use threadline_slack::seam::ThreadMessages;
+
+use super::*;
+
+impl World {
+    async fn locate(&self, root: &Message) -> SessionId {
+        self.ask(Call::Locate { thread: address(Thread::Under(root.ts.clone())) }).await.unwrap()
+    }
+
+    /// What was said before a new mention in the thread, and whether some of it is missing.
+    async fn earlier(&self, root: &Message, since_last_reply: bool) -> (Vec<String>, bool) {
+        let before_ts = self.slack.user(ids::ANA).mention_in(root, "now").await.unwrap().message.ts;
+        let call = Call::ThreadMessages {
+            session: session_of(root),
+            thread_ts: root.ts.clone(),
+            before_ts,
+            since_last_reply,
+        };
+        let ThreadMessages { messages, partial } = self.ask(call).await.unwrap();
+        (messages.iter().map(|message| inbound::Message(message).markdown()).collect(), partial)
+    }
+
+    async fn long_thread(&self, replies: usize) -> Message {
+        let ben = self.slack.user(ids::BEN);
+        let root = ben.post(ids::GENERAL, "root").await.unwrap().message;
+        for index in 0..replies {
+            ben.reply(&root, &index.to_string()).await.unwrap();
+        }
+        root
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_proactive_post_leads_back_to_its_session_even_before_that_is_stored() {
+    for answer_lost in [false, true] {
+        let world = World::new("");
+        if answer_lost {
+            world.slack.inject("chat.postMessage", Fault::StoredThenDropped, When::Next(1));
+        }
+        let session = address(Thread::Unanchored("run".into())).session();
+        world
+            .dispatch(&session, Dispatched::Post { key: InputKey::new("k"), markdown: "Morning".into() })
+            .await;
+        assert_eq!(world.locate(&world.slack.history(ids::GENERAL)[0]).await, session);
+        assert_eq!(world.slack.call_count("conversations.replies") > 0, answer_lost);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_apps_metadata_claims_no_session() {
+    let mut world = World::new("endpoints = [\"other\"]");
+    let other = world.slack.install(&world.slack.add_app("other").id, ids::TEAM);
+    world.secrets.push(("SLACK_BOT_TOKEN_OTHER", other.bot_token));
+    let metadata = crate::slack::metadata("k", Some(&address(Thread::Unanchored("run".into())).session()));
+    let arguments = json!({ "channel": ids::GENERAL, "text": "mine", "metadata": metadata });
+    let call = Call::WebApi {
+        bot: Bot { endpoint: "other".into(), ..bot() },
+        method: "chat.postMessage".into(),
+        arguments,
+    };
+    world.ask::<Value>(call).await.unwrap();
+    let root = &world.slack.history(ids::GENERAL)[0];
+    assert_eq!((world.locate(root).await, &root.user), (session_of(root), &other.bot_user_id));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thread_with_a_session_is_located_without_asking_slack() {
+    let world = World::new("");
+    let (root, session) = world.conversation().await;
+    assert_eq!((world.locate(&root).await, world.slack.call_count("conversations.replies")), (session, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn earlier_messages_start_at_the_root_or_after_the_agents_last_reply() {
+    let world = World::new("");
+    let blocks = vec![json!({ "type": "section", "text": { "type": "mrkdwn", "text": "*Build* failed" } })];
+    let root = world.slack.user(ids::OTHER_BOT).post(ids::GENERAL, "").blocks(blocks).await.unwrap().message;
+    assert_eq!(world.earlier(&root, true).await, (vec!["**Build** failed".to_owned()], false));
+
+    world.begin_turn(&session_of(&root), Origin::Person).await;
+    world.reply(&session_of(&root), "On it").await;
+    world.slack.user(ids::BEN).reply(&root, "thanks").await.unwrap();
+    assert_eq!(world.earlier(&root, true).await.0, ["thanks"]);
+    assert_eq!(world.earlier(&root, false).await.0.len(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_very_long_thread_keeps_its_root_and_its_newest_thousand() {
+    let world = World::new("");
+    let (texts, partial) = world.earlier(&world.long_thread(1100).await, false).await;
+    assert_eq!(
+        (texts.len(), &*texts[0], &*texts[1], &*texts[1000], partial),
+        (1001, "root", "100", "1099", true)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn when_pages_run_out_the_latest_hour_is_still_read() {
+    let world = World::new("");
+    world.slack.configure(|settings| settings.page_limit_items = 3);
+    let root = world.long_thread(80).await;
+    tokio::time::sleep(Duration::from_secs(7200)).await;
+    world.slack.user(ids::BEN).reply(&root, "latest").await.unwrap();
+    let (texts, partial) = world.earlier(&root, false).await;
+    assert!(
+        partial && texts.last().unwrap() == "latest" && world.slack.call_count("conversations.replies") <= 15
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_on_a_later_page_marks_the_context_as_partial() {
+    let world = World::new("");
+    world.slack.configure(|settings| settings.page_limit_items = 15);
+    world.slack.inject("conversations.replies", Fault::RateLimited(60), When::Nth(2));
+    let (texts, partial) = world.earlier(&world.long_thread(40).await, false).await;
+    assert!(partial && texts[0] == "root" && texts.len() < 20);
+}
