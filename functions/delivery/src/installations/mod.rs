@@ -58,7 +58,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Identity {
     pub(crate) user_id: String,
     pub(crate) bot_id: Option<String>,
-    installation: Option<String>,
+    pub(crate) installation: Option<String>,
 }
 
 impl Identity {
@@ -157,8 +157,10 @@ pub(crate) async fn only(delivery: &Delivery, endpoint: &str) -> Result<Option<B
     let bot = |installation| Bot { endpoint: endpoint.to_owned(), installation };
     if !uses_oauth(delivery, endpoint).await? {
         // The one token does not depend on the installation, so Slack can be asked which that is.
-        let installation = identity(delivery, &bot(String::new())).await?.installation;
-        return installation.map(|id| Some(bot(id))).ok_or(ApiError::NoToken);
+        let identity = identity(delivery, &bot(String::new())).await?;
+        let only = bot(identity.installation.clone().ok_or(ApiError::NoToken)?);
+        lock(&delivery.installations.identities).put(only.clone(), identity);
+        return Ok(Some(only));
     }
     match &store::installations(delivery, endpoint).await?[..] {
         [] => Err(ApiError::NoToken),

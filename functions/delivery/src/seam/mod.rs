@@ -115,6 +115,10 @@ async fn identify(
             invalid("the app is in several workspaces, so installation_team_id must name one")
         })?,
     };
-    let user_id = installations::identity(delivery, &bot).await?.user_id;
-    Ok(Identity { bot, user_id })
+    let identity = installations::identity(delivery, &bot).await?;
+    // An endpoint with one token offers it for any installation that is named.
+    if identity.installation.is_some_and(|actual| actual != bot.installation) {
+        return Err(SeamError::NoToken);
+    }
+    Ok(Identity { bot, user_id: identity.user_id })
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use threadline_agent::SlackConfig;
+use threadline_protocol::{RequestId, SessionId};
 use threadline_slack::address::{Address, Bot};
 use threadline_slack::controls::answer_modal;
 use threadline_slack::inbound::Payload;
@@ -12,8 +13,10 @@ use threadline_slack::seam::{Modal, SeamError};
 
 use super::rejected;
 use crate::Delivery;
+use crate::thread::Store;
 
 const TRIGGER_LIFETIME: Duration = Duration::from_secs(3);
+const QUESTION_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// Whether there was one to open.
 pub(super) async fn open(
@@ -24,9 +27,13 @@ pub(super) async fn open(
 ) -> Result<bool, SeamError> {
     let view = match modal {
         // Anyone may type. The session decides whether the answer counts, and says why if not.
-        Modal::Answer { session, request, channel } => Address::of(&session)
-            .filter(|address| address.bot == *bot)
-            .map(|_| answer_modal(&session, &request, channel.as_deref(), None)),
+        Modal::Answer { session, request, channel }
+            if Address::of(&session).is_some_and(|it| it.bot == *bot) =>
+        {
+            let question = question(delivery, &session, &request).await;
+            Some(answer_modal(&session, &request, channel.as_deref(), question.as_deref()))
+        }
+        Modal::Answer { .. } => None,
         Modal::Declared { trigger, payload } => match delivery.extensions.modals.get(&trigger) {
             Some(build) if is_admitted(&delivery.agent.slack, &payload) => {
                 catch_unwind(AssertUnwindSafe(|| build(&payload)))
@@ -39,6 +46,13 @@ pub(super) async fn open(
     let arguments = json!({ "trigger_id": trigger_id, "view": view });
     delivery.slack(bot).call_within("views.open", &arguments, TRIGGER_LIFETIME).await?;
     Ok(true)
+}
+
+/// The modal covers the message that asks, so it repeats the question if that can be read in time.
+async fn question(delivery: &Delivery, session: &SessionId, request: &RequestId) -> Option<String> {
+    let state =
+        tokio::time::timeout(QUESTION_TIMEOUT, Store { delivery, session }.read()).await.ok()?.ok()?;
+    Some(state.requests.get(request)?.summary.heading())
 }
 
 fn is_admitted(config: &SlackConfig, payload: &Value) -> bool {

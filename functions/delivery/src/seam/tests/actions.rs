@@ -1,5 +1,5 @@
 use threadline_aws::Blobs;
-use threadline_protocol::{BlobKey, Request, RequestId, RequestKind, RequestRoute, TaskId, TaskInfo};
+use threadline_protocol::{BlobKey, RequestKind, TaskId, TaskInfo};
 use threadline_slack::seam::{Action, ActionOutcome, MessageRef};
 
 use super::*;
@@ -132,18 +132,15 @@ async fn only_the_bots_own_ordinary_messages_can_be_updated() {
         assert_fails(world.act(&session, "call", update(ts)).await, "only the bot's own");
     }
 
-    let ana = bot().principal(ids::ANA);
     let kind =
         RequestKind::Approval { tool: "rm".into(), title: "Remove".into(), input: json!("x".repeat(5000)) };
-    let (id, route) = (RequestId::of("call", 0), RequestRoute::Thread);
-    let request = Request { id, kind, requester: ana.clone(), responders: vec![ana], route, task: None };
     world
         .emit(
             &session,
             Event::TaskStarted(TaskInfo { id: TaskId::new("t"), title: "Work".into(), agent: None }),
         )
         .await;
-    world.emit(&session, Event::RequestOpened(request)).await;
+    world.request(&session, kind).await;
     let ours =
         || Vec::from_iter(world.slack.bot_replies(&root).into_iter().filter(|it| it.user == ids::BOT_USER));
     assert_eq!(ours().len(), 3);

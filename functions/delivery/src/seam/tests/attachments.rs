@@ -80,3 +80,53 @@ async fn the_token_is_not_sent_to_a_foreign_host() {
     assert_fails(world.fetch((session, RemoteFile { url, ..file })).await, "outside Slack");
     assert_eq!(world.slack.call_count("files.download"), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_redirect_is_followed_within_slack_and_never_out_of_it() {
+    let world = World::new("");
+    let (session, file) = world.share("image/png", PNG).await;
+    let moved = RemoteFile { url: Some(format!("{}/moved", world.slack.base_url())), ..file.clone() };
+    let inside = file.url.unwrap();
+    for (target, followed) in
+        [(inside.replace(&world.slack.base_url(), "https://drive.example"), 0), (inside, 1)]
+    {
+        let slack = world.slack.clone();
+        let delivery = world.start_with(Arc::new(move |request| {
+            let redirect =
+                http::Response::builder().status(302).header("location", &target).body(Default::default());
+            let slack = slack.clone();
+            Box::pin(async move {
+                if request.uri().path() == "/moved" {
+                    Ok(redirect.unwrap())
+                } else {
+                    slack.call(request).await
+                }
+            })
+        }));
+        let call = Call::FetchFile { session: session.clone(), file: moved.clone() };
+        let fetched = ask::<Attachment>(&delivery.await, call).await;
+        assert_eq!((fetched.iter().count(), world.slack.call_count("files.download")), (followed, followed));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn telegram_gives_its_bot_and_a_photo_by_its_id() {
+    let (mut world, telegram) =
+        (World::new(""), threadline_simulator::Telegram::new(Options::deterministic(1)));
+    world.secrets = vec![
+        ("TELEGRAM_API_BASE_URL", telegram.api_base_url()),
+        ("TELEGRAM_BOT_TOKEN", telegram.bot_token()),
+    ];
+    let update = telegram.private(7).send_photo("look", PNG).await.body;
+    let delivery = world.start_with(Arc::new(move |request| {
+        let telegram = telegram.clone();
+        Box::pin(async move { telegram.call(request).await })
+    }));
+    let delivery = delivery.await;
+    assert_eq!(ask::<Value>(&delivery, Call::IdentifyTelegram).await.unwrap()["is_bot"], true);
+
+    let id = update["message"]["photo"][1]["file_id"].as_str().unwrap().to_owned();
+    let file = RemoteFile { id, name: "photo".into(), media_type: None, size_bytes: None, url: None };
+    let call = Call::FetchFile { session: SessionId::new("telegram:7:0"), file };
+    assert_eq!(ask::<Attachment>(&delivery, call).await.unwrap().media_type, "image/png");
+}

@@ -16,14 +16,14 @@ use threadline_agent::Agent;
 use threadline_aws::{Clock, Received, SecretMap};
 use threadline_protocol::{
     Audience, Dispatch, Dispatched, Event, InputKey, MessageId, Origin, Progress, Record, Reply, ReplyKind,
-    Seq, SessionId, Status, Timestamp, TurnId, TurnInfo, wire,
+    Request, RequestId, RequestKind, RequestRoute, Seq, SessionId, Status, Timestamp, TurnId, TurnInfo, wire,
 };
 use threadline_simulator::{Fault, Message, Options, Slack, When, ids};
 use threadline_slack::address::{Address, Bot, Thread};
 use threadline_slack::seam::{Call, SeamError};
 use threadline_twins::Twins;
 
-use crate::{Delivery, Extensions, Ports};
+use crate::{Delivery, Extensions, Ports, Transport};
 
 struct World {
     slack: Slack,
@@ -79,6 +79,14 @@ impl World {
     /// A new process, which remembers nothing.
     async fn start(&self) -> Delivery {
         let slack = self.slack.clone();
+        self.start_with(Arc::new(move |request| {
+            let slack = slack.clone();
+            Box::pin(async move { slack.call(request).await })
+        }))
+        .await
+    }
+
+    async fn start_with(&self, transport: Transport) -> Delivery {
         let ports = Ports {
             threads: self.twins.threads.clone(),
             deliveries: self.twins.deliveries.clone(),
@@ -88,10 +96,7 @@ impl World {
             secrets: Arc::new(SecretMap::from_iter(self.secrets.clone())),
             public_url: Some("https://agent.example/live/".parse().unwrap()),
             leases_void_before: None,
-            transport: Some(Arc::new(move |request| {
-                let slack = slack.clone();
-                Box::pin(async move { slack.call(request).await })
-            })),
+            transport: Some(transport),
         };
         Delivery::new(self.agent.clone(), self.extensions.clone(), ports).await.unwrap()
     }
@@ -126,6 +131,20 @@ impl World {
     async fn reply(&self, session: &SessionId, text: &str) {
         self.emit(session, Event::Reply(Reply { text: text.into(), kind: ReplyKind::Final, draft: None }))
             .await;
+    }
+
+    async fn request(&self, session: &SessionId, kind: RequestKind) -> RequestId {
+        let (id, ana, route) = (RequestId::of("call", 0), bot().principal(ids::ANA), RequestRoute::Thread);
+        let request = Request {
+            id: id.clone(),
+            kind,
+            requester: ana.clone(),
+            responders: vec![ana],
+            route,
+            task: None,
+        };
+        self.emit(session, Event::RequestOpened(request)).await;
+        id
     }
 
     /// A thread in which Ana's mention has started a turn.

@@ -1,5 +1,5 @@
-use threadline_protocol::RequestId;
-use threadline_simulator::{Ack, Endpoint};
+use threadline_protocol::{Question, RequestKind};
+use threadline_simulator::Endpoint;
 use threadline_slack::seam::{Identity, Modal};
 
 use super::*;
@@ -16,7 +16,7 @@ impl World {
             sender.send(request.into_body()).unwrap();
             async { Ok(http::Response::default()) }
         }));
-        let _: Ack = self.slack.user(user).shortcut("report").await.unwrap();
+        self.slack.user(user).shortcut("report").await.unwrap();
         let form: bytes::Bytes = received.recv().await.unwrap();
         serde_json::from_str(&url::form_urlencoded::parse(&form).next().unwrap().1).unwrap()
     }
@@ -77,18 +77,20 @@ async fn an_endpoint_uses_its_own_token_or_none_and_reads_no_table() {
     assert_eq!(identify("support").await, Err(SeamError::NoToken));
     assert_eq!(identify("retired").await, Err(SeamError::EndpointGone));
     assert_eq!((world.twins.probe.counts().total, world.slack.call_count("*")), (0, 1));
+    let elsewhere = Call::Identify { endpoint: "default".into(), installation: Some("T0OTHER".into()) };
+    assert_eq!(world.ask::<Identity>(elsewhere).await, Err(SeamError::NoToken));
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_answer_modal_opens_for_this_installations_sessions_only() {
+async fn the_answer_modal_repeats_the_question_and_opens_for_this_installation_only() {
     let world = World::new("");
-    let answer = |session| Modal::Answer { session, request: RequestId::of("call", 0), channel: None };
+    let (_, session) = world.conversation().await;
+    let question = Question { prompt: "Which region?".into(), options: Vec::new(), free_text: true };
+    let request = world.request(&session, RequestKind::Question(question)).await;
+    let answer = |session| Modal::Answer { session, request: request.clone(), channel: None };
     assert_eq!(world.open(ids::ANA, |_| answer(SessionId::new("slack:default:T9:C1:1.1"))).await, Ok(false));
-    assert_eq!(
-        world.open(ids::ANA, |_| answer(address(Thread::Under("1.1".into())).session())).await,
-        Ok(true)
-    );
-    assert_eq!(world.slack.modal(ids::ANA).unwrap().view["title"]["text"], "Type your answer");
+    assert_eq!(world.open(ids::ANA, |_| answer(session)).await, Ok(true));
+    assert!(world.slack.modal(ids::ANA).unwrap().view["blocks"].to_string().contains("Which region?"));
 }
 
 #[tokio::test(start_paused = true)]
