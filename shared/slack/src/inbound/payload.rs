@@ -5,6 +5,8 @@ use threadline_protocol::{Audience, InputKey, digest};
 
 use super::organisation::Organisation;
 use super::{Message, Sender, content, first_id, items, text};
+use crate::address::{Address, Thread, is_id};
+use crate::controls;
 
 #[derive(Clone, Debug)]
 pub enum Payload<'a> {
@@ -227,9 +229,22 @@ fn interaction<'a>(payload: &'a Value, kind: Kind<'a>) -> Read<'a> {
         bot_user: None,
         // Each has a trigger or a time of its own, and no id.
         key: InputKey::new(format!("interaction:{}", digest(&[&payload.to_string()]))),
-        place: channel.map(|channel| Place::new(channel, &Value::Null, ts, thread_ts)),
+        place: channel
+            .map(|channel| Place::new(channel, &Value::Null, ts, thread_ts))
+            .or_else(|| place_of_modal(&payload["view"])),
         kind,
     })
+}
+
+/// Slack does not say where a modal was opened, but ours remembers.
+fn place_of_modal(view: &Value) -> Option<Place> {
+    let submission = controls::decode_submission(view)?;
+    let channel = submission.channel.filter(|channel| is_id(channel))?;
+    let thread_ts = match Address::of(&submission.session) {
+        Some(Address { channel: home, thread: Thread::Under(ts), .. }) if home == channel => Some(ts),
+        _ => None,
+    };
+    Some(Place::new(channel, &Value::Null, None, thread_ts))
 }
 
 fn person(id: String, home: Option<String>, organisation: &Organisation) -> Sender {

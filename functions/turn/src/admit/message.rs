@@ -1,0 +1,159 @@
+//! The way of a message into a session, on every channel.
+
+use threadline_aws::PortError;
+use threadline_protocol::{
+    Dispatched, Edit, Input, InputBody, InputKey, Message, Post, RequestId, SessionId, Timestamp,
+};
+use threadline_slack::seam::RemoteFile;
+
+use super::thread_context::Reply;
+use super::{Admit, Trigger};
+use crate::hooks::{Hook, HookContext, IncomingMessage, Verdict};
+use crate::inbox::Stored;
+
+/// A message that the access policy allows.
+pub(super) struct Arrival {
+    pub(super) trigger: Trigger,
+    pub(super) is_direct: bool,
+    /// Whether it counts in a thread that has a session, even unaddressed.
+    pub(super) may_follow: bool,
+    pub(super) post: Post,
+    pub(super) incoming: IncomingMessage,
+    pub(super) replies_to: Option<RequestId>,
+    pub(super) files: Vec<RemoteFile>,
+    /// Set when earlier messages of its thread may be wanted.
+    pub(super) reply: Option<Reply>,
+}
+
+type MessageHook = Hook<IncomingMessage, Verdict>;
+
+impl Arrival {
+    fn message(&self) -> Message {
+        let Trigger { principal, origin, audience, .. } = &self.trigger;
+        Message {
+            audience: *audience,
+            words: Some(self.incoming.words.clone())
+                .filter(|words| !words.is_empty() && *words != self.post.text),
+            replies_to: self.replies_to.clone(),
+            ..Message::new(self.post.clone(), principal.clone(), *origin)
+        }
+    }
+}
+
+impl Admit {
+    pub(super) async fn message(&self, arrival: Arrival) -> Result<(), PortError> {
+        let hook = self.hooks.for_message(arrival.is_direct, arrival.trigger.mentions_bot);
+        if arrival.trigger.expects_answer {
+            return self.addressed(arrival, hook).await;
+        }
+        match hook {
+            Some(hook) => self.overheard(arrival, &hook).await,
+            None if arrival.may_follow && self.existing_session(&arrival.trigger).await?.is_some() => {
+                self.addressed(Arrival { reply: None, ..arrival }, None).await
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The status shows at once, and the hook or anything slow comes after it.
+    async fn addressed(&self, arrival: Arrival, hook: Option<MessageHook>) -> Result<(), PortError> {
+        let (inbox, trigger) = (&self.services.inbox, &arrival.trigger);
+        let Some(session) = self.services.session_of(trigger).await? else { return Ok(()) };
+        // An earlier attempt may have shown a status and then died.
+        let repeat = || inbox.wake(&session, &trigger.trace, trigger.attempt > 1);
+
+        let mut message = arrival.message();
+        let mut at = trigger.at;
+        if hook.is_none() && arrival.files.is_empty() && arrival.reply.is_none() {
+            if matches!(inbox.store(&session, &input(trigger, at, message)).await?, Stored::Duplicate) {
+                return repeat().await;
+            }
+            self.show_received(&session, trigger, &arrival.post).await;
+            return inbox.wake(&session, &trigger.trace, true).await;
+        }
+
+        if inbox.has_seen(&session, &trigger.key).await? {
+            return repeat().await;
+        }
+        self.show_received(&session, trigger, &arrival.post).await;
+        if let Some(hook) = hook {
+            let context = HookContext::new(&self.services, trigger);
+            let Some(Verdict::Accept(admission)) =
+                self.run_hook(&context, trigger, &hook, arrival.incoming.clone()).await?
+            else {
+                inbox.mark_seen(&session, &trigger.key).await?;
+                tracing::info!(%session, "a hook dropped a message");
+                inbox.dispatch(&session, &trigger.trace, Dispatched::Dropped).await?;
+                return Ok(());
+            };
+            admission.apply(&mut message);
+            at = context.next_input_at();
+        }
+        self.complete(&session, &arrival, message, at).await
+    }
+
+    /// A message that was not meant for the bot shows no status unless the hook accepts it.
+    async fn overheard(&self, arrival: Arrival, hook: &MessageHook) -> Result<(), PortError> {
+        let (inbox, trigger) = (&self.services.inbox, &arrival.trigger);
+        // Not the message's own key, which stays free for an edit that adds a mention.
+        let (ledger, heard) = (trigger.ledger(), InputKey::new(format!("overheard:{}", trigger.key)));
+        if inbox.has_seen(&ledger, &heard).await? {
+            return Ok(());
+        }
+        let context = HookContext::new(&self.services, trigger);
+        if let Some(Verdict::Accept(admission)) =
+            self.run_hook(&context, trigger, hook, arrival.incoming.clone()).await?
+            && let Some(session) = self.services.session_of(trigger).await?
+        {
+            let mut message = arrival.message();
+            admission.apply(&mut message);
+            self.show_received(&session, trigger, &arrival.post).await;
+            self.complete(&session, &arrival, message, context.next_input_at()).await?;
+        }
+        inbox.mark_seen(&ledger, &heard).await
+    }
+
+    /// Adds the thread's earlier messages and the files, stores the message and wakes its session.
+    async fn complete(
+        &self,
+        session: &SessionId,
+        arrival: &Arrival,
+        mut message: Message,
+        at: Timestamp,
+    ) -> Result<(), PortError> {
+        let (earlier, (attachments, notes)) =
+            tokio::join!(self.earlier(session, arrival), self.fetch_files(session, &arrival.files));
+        let earlier = earlier?;
+        message.earlier = earlier.posts;
+        message.attachments = attachments;
+        message.context.extend(earlier.note.into_iter().chain(notes));
+        let (inbox, trigger) = (&self.services.inbox, &arrival.trigger);
+        inbox.store(session, &input(trigger, at, message)).await?;
+        inbox.wake(session, &trigger.trace, true).await
+    }
+
+    /// A status is never worth holding a message back for.
+    pub(super) async fn show_received(&self, session: &SessionId, trigger: &Trigger, post: &Post) {
+        tracing::info!(%session, "received a message");
+        let received = Dispatched::Received { message: post.id.clone(), from: trigger.principal.clone() };
+        if let Err(cause) = self.services.inbox.dispatch(session, &trigger.trace, received).await {
+            tracing::warn!(%cause, %session, "skipped a status");
+        }
+    }
+
+    /// The session decides whether it was ever given the message.
+    pub(super) async fn edit(&self, trigger: &Trigger, post: Post) -> Result<(), PortError> {
+        let Some(session) = self.existing_session(trigger).await? else { return Ok(()) };
+        let edit = InputBody::Edit(Edit { post, principal: trigger.principal.clone() });
+        self.services.submit(&session, &trigger.input(edit), &trigger.trace).await
+    }
+
+    async fn existing_session(&self, trigger: &Trigger) -> Result<Option<SessionId>, PortError> {
+        let Some(session) = self.services.session_of(trigger).await? else { return Ok(None) };
+        Ok(self.services.inbox.session_exists(&session).await?.then_some(session))
+    }
+}
+
+pub(super) fn input(trigger: &Trigger, at: Timestamp, message: Message) -> Input {
+    Input { at, ..trigger.input(InputBody::Message(Box::new(message))) }
+}

@@ -1,0 +1,123 @@
+//! Slack's clicks, modals, shortcuts and slash commands, once the access policy has allowed them.
+
+use serde_json::Value;
+use threadline_aws::PortError;
+use threadline_protocol::text::clip;
+use threadline_protocol::{Choice, Dispatched};
+use threadline_slack::address::Address;
+use threadline_slack::controls::{self, Click};
+use threadline_slack::inbound::{Message, Place, Sender, to_markdown};
+
+use super::message::input;
+use super::trigger::attributes;
+use super::{Admit, Trigger};
+use crate::hooks::{Admission, HookContext, Interaction, ShortcutCall, SlashCall, Verdict};
+
+/// How much of a command's text its thread's root repeats.
+const ROOT_QUOTE_MAX_UTF16: usize = 500;
+
+impl Admit {
+    /// One of our own buttons, selects or modals.
+    pub(super) async fn control(&self, trigger: Trigger, payload: &Value) -> Result<(), PortError> {
+        let (session, request, choice) = if payload["type"] == "view_submission" {
+            let Some(typed) = controls::decode_submission(&payload["view"]) else { return Ok(()) };
+            (typed.session, typed.request, Choice::Text(typed.text))
+        } else {
+            let click = controls::decode_click(&payload["actions"][0]);
+            let Some(Click::Answer { session, request, choice }) = click else { return Ok(()) };
+            (session, request, choice)
+        };
+        if Address::of(&session).is_none_or(|address| Some(address.bot) != trigger.bot) {
+            tracing::warn!(%session, "dropped an answer for a session of another bot or installation");
+            return Ok(());
+        }
+        self.answer(trigger, session, (request, choice), payload).await
+    }
+
+    pub(super) async fn interaction(
+        &self,
+        trigger: &Trigger,
+        id: &str,
+        sender: &Sender,
+        payload: &Value,
+    ) -> Result<(), PortError> {
+        let interaction = Interaction {
+            kind: payload["type"].as_str().unwrap_or_default().to_owned(),
+            id: id.to_owned(),
+            value: Interaction::value_of(&payload["actions"][0]).map(str::to_owned),
+            user: sender.id.clone(),
+            raw: payload.clone(),
+        };
+        self.notify(trigger, self.hooks.on_interaction.as_ref(), interaction).await
+    }
+
+    pub(super) async fn shortcut(
+        &self,
+        trigger: &Trigger,
+        callback_id: &str,
+        sender: &Sender,
+        payload: &Value,
+    ) -> Result<(), PortError> {
+        let shortcut = ShortcutCall {
+            callback_id: callback_id.to_owned(),
+            user: sender.id.clone(),
+            message_text: payload.get("message").map(|message| Message(message).markdown()),
+            raw: payload.clone(),
+        };
+        self.notify(trigger, self.hooks.on_shortcut.as_ref(), shortcut).await
+    }
+
+    /// A command leaves no message behind, so its turn gets a root that says who asked what.
+    pub(super) async fn command(
+        &self,
+        trigger: &Trigger,
+        (command, text): (&str, &str),
+        (sender, place): (&Sender, &Place),
+        payload: &Value,
+    ) -> Result<(), PortError> {
+        let declared =
+            self.services.agent.slack.commands.iter().find(|it| it.command.eq_ignore_ascii_case(command));
+        if self.hooks.on_slash_command.is_none() && !declared.is_some_and(|declared| declared.starts_turn) {
+            tracing::info!(command, "no hook or setting takes this command");
+            return Ok(());
+        }
+        let (inbox, session, text) = (&self.services.inbox, trigger.ledger(), to_markdown(text.trim()));
+        if inbox.has_seen(&session, &trigger.key).await? {
+            return inbox.wake(&session, &trigger.trace, trigger.attempt > 1).await;
+        }
+
+        let context = HookContext::new(&self.services, trigger);
+        let verdict = match &self.hooks.on_slash_command {
+            Some(hook) => {
+                let (user, channel) = (sender.id.clone(), place.channel.clone());
+                let call = SlashCall {
+                    command: command.to_owned(),
+                    text: text.clone(),
+                    user,
+                    channel,
+                    raw: payload.clone(),
+                };
+                self.run_hook(&context, trigger, hook, call).await?
+            }
+            None => Some(Verdict::Accept(Admission::default())),
+        };
+        let Some(Verdict::Accept(admission)) = verdict else {
+            return inbox.mark_seen(&session, &trigger.key).await;
+        };
+
+        let typed = format!("{command} {text}").trim_end().to_owned();
+        let markdown = format!("<@{}> asked: {}", sender.id, clip(&typed, ROOT_QUOTE_MAX_UTF16));
+        let mut message = trigger.message(&trigger.key, if text.is_empty() { typed } else { text });
+        message
+            .post
+            .attributes
+            .extend(attributes([("command", Some(command)), ("channel", Some(&place.channel))]));
+        admission.apply(&mut message);
+        inbox
+            .dispatch(&session, &trigger.trace, Dispatched::Post { key: trigger.key.clone(), markdown })
+            .await?;
+        self.show_received(&session, trigger, &message.post).await;
+        inbox.store(&session, &input(trigger, context.next_input_at(), message)).await?;
+        inbox.wake(&session, &trigger.trace, true).await
+    }
+}

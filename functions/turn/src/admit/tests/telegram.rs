@@ -1,0 +1,138 @@
+use threadline_protocol::{Choice, RequestId};
+use threadline_telegram::{Address, Control, Press, Prompt};
+
+use super::*;
+use crate::hooks::Verdict;
+
+const ALLOW: &str = "[telegram]\nallow = [7]";
+const PRIVATE: &str = "telegram:7:0";
+const GROUP: &str = "telegram:-5:0";
+
+impl Rig {
+    async fn telegram(&self, id: i64, kind: &str, content: Value) -> u64 {
+        let update = serde_json::value::to_raw_value(&json!({"update_id": id, kind: content})).unwrap();
+        self.take(Intake::Telegram { trace: "trace".into(), at: self.twins.clock.now(), update }).await
+    }
+
+    async fn chat(&self, id: i64, chat: i64, changes: Value) -> u64 {
+        let message = json!({"message_id": id, "chat": {"id": chat}, "from": {"id": 7}, "text": "hi"});
+        self.telegram(id, "message", with(message, changes)).await
+    }
+
+    async fn press(&self, id: i64, user: i64, data: &str) {
+        let query = json!({"id": id.to_string(), "from": {"id": user}, "message": {"chat": {"id": -5}}, "data": data});
+        self.telegram(id, "callback_query", query).await;
+    }
+}
+
+fn reply_to(bot: i64, text: &str) -> Value {
+    json!({"reply_to_message": {"from": {"id": bot, "is_bot": true, "first_name": "Bot"}, "text": text}})
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_people_whom_the_author_admits_are_answered() {
+    for (settings, calls) in
+        [("", 0), ("[telegram]\nallow = [8]", 0), (ALLOW, 3), ("[telegram]\nallow = \"anyone\"", 3)]
+    {
+        assert_eq!(Rig::new(settings).chat(1, 7, json!({})).await, calls, "{settings}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_redelivered_update_gives_one_input() {
+    let rig = Rig::new(ALLOW);
+    rig.chat(1, 7, json!({})).await;
+    rig.chat(1, 7, json!({})).await;
+    assert_eq!(rig.messages(PRIVATE).await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_is_answered_only_by_command_mention_or_reply_to_the_bot() {
+    let rig = Rig::new(ALLOW);
+    let text = |text| json!({"text": text});
+    let ignored = [
+        text("hi"),
+        text("/ask@other_bot hi"),
+        text("/stop@other_bot"),
+        text("@other_bot"),
+        reply_to(8, "x"),
+    ];
+    let answered = [text("/ask hi"), text("/ask@Line_Bot hi"), text("@line_bot hi"), reply_to(9, "Done.")];
+    for (id, changes) in (1..).zip(ignored.into_iter().chain(answered)) {
+        rig.chat(id, -5, changes).await;
+    }
+    let messages = rig.messages(GROUP).await;
+    assert_eq!(messages.iter().map(|it| it.post.id.as_str()).collect::<Vec<_>>(), ["6", "7", "8", "9"]);
+    assert_eq!((rig.inputs(GROUP).await.len(), messages[2].words()), (4, "hi"));
+    assert_eq!(
+        (&*messages[3].post.text, &messages[3].replies_to),
+        ("hi\n\nIn reply to Bot:\n> Done.", &None)
+    );
+    assert_eq!(rig.calls(), [Call::IdentifyTelegram]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_forum_topic_is_its_own_session() {
+    let rig = Rig::new(ALLOW);
+    rig.chat(1, -5, json!({"text": "/ask", "message_thread_id": 3, "is_topic_message": true})).await;
+    assert_eq!(rig.wakes()[0].session.as_str(), "telegram:-5:3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn stop_reset_and_start_never_reach_the_model() {
+    let rig = Rig::new(ALLOW);
+    for (id, command) in (1..).zip(["/start", "/stop", "/reset@line_bot"]) {
+        rig.chat(id, 7, json!({"text": command})).await;
+    }
+    assert_eq!(rig.inputs(PRIVATE).await, [InputBody::Cancel, InputBody::Reset]);
+    assert!(matches!(rig.dispatched()[..], [Dispatched::Post { .. }, Dispatched::Post { .. }]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_to_a_prompt_names_its_request_wherever_the_prompt_was_shown() {
+    let (rig, request) = (Rig::new(ALLOW), RequestId::of("call", 0));
+    for (id, elsewhere) in [(1, None), (2, Some(Address { chat: -5, topic: None }))] {
+        let prompt = Prompt { request: request.clone(), elsewhere };
+        rig.chat(id, 7, reply_to(9, &format!("Why?\n{}", prompt.last_line()))).await;
+    }
+    let [message] = &rig.messages(PRIVATE).await[..] else { panic!("not one message") };
+    assert_eq!((&*message.post.text, &message.replies_to), ("hi", &Some(request)));
+    assert!(
+        matches!(&rig.inputs(GROUP).await[..], [InputBody::Answer(it)] if it.choice == Choice::Text("hi".into()))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_press_is_acknowledged_and_only_an_admitted_persons_counts() {
+    let hooks =
+        Hooks::new().on_callback_query(|context, query| async move { Ok(context.post(query.data).await?) });
+    let rig = Rig::with_hooks(ALLOW, hooks);
+    let address = Address { chat: -5, topic: None };
+    let approve = Control { address, request: RequestId::of("call", 0), press: Press::Approve }.encode();
+    rig.press(1, 8, &approve).await;
+    rig.press(2, 7, &approve).await;
+    rig.press(3, 7, "vote").await;
+    assert!(
+        matches!(&rig.inputs(GROUP).await[..], [InputBody::Answer(it)] if it.by.as_str() == "telegram:7")
+    );
+    assert!(matches!(&rig.dispatched()[..], [Dispatched::Post { markdown, .. }] if markdown == "vote"));
+    assert!(matches!(
+        rig.calls()[..],
+        [
+            Call::AnswerCallback { text: Some(_), .. },
+            Call::AnswerCallback { text: None, .. },
+            Call::AnswerCallback { text: None, .. }
+        ]
+    ));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_photo_meets_the_same_hooks_and_arrives_as_an_attachment() {
+    let hooks = Hooks::new().on_direct_message(|context, message| async move {
+        Ok(Verdict::accept().with_context(format!("{:?} {}", message.platform, context.slack().is_err())))
+    });
+    let rig = Rig::with_hooks(ALLOW, hooks);
+    rig.chat(1, 7, json!({"text": null, "photo": [{"file_id": "p"}]})).await;
+    let message = &rig.messages(PRIVATE).await[0];
+    assert_eq!((&*message.attachments[0].name, &*message.context[0]), ("photo.jpg", "Telegram true"));
+}
