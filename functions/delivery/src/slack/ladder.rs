@@ -1,7 +1,7 @@
 //! The ladder for a finished reply: blocks, then Markdown, then a snippet.
 
 use serde_json::{Value, json};
-use threadline_protocol::text::{clip, utf16_len};
+use threadline_protocol::text::clip;
 use threadline_slack::outbound::wording::SNIPPET_NOTE;
 use threadline_slack::outbound::{Broadcasts, safe_markdown};
 
@@ -73,7 +73,8 @@ fn has_blocks(reply: &Reply) -> bool {
 
 /// The Markdown made safe, if that fits one message.
 fn as_one_message(markdown: &str, broadcasts: Broadcasts) -> Option<String> {
-    let fits = |text: &str| utf16_len(text) <= MARKDOWN_MAX_UNITS;
+    // Slack does not say how it counts. If it counts more than this, its refusal leads to the snippet.
+    let fits = |text: &str| text.chars().nth(MARKDOWN_MAX_UNITS).is_none();
     fits(markdown).then(|| safe_markdown(markdown, broadcasts)).filter(|safe| fits(safe))
 }
 

@@ -86,7 +86,8 @@ impl Channel for SlackThread {
             Some(place) => {
                 place.split_once('/').map_or((place, None), |(channel, ts)| (channel, Some(ts.to_owned())))
             }
-            None => (self.0.channel.as_str(), self.root(run)),
+            // Slack shows it in a thread only if that has replies, and our own post is the proof.
+            None => (self.0.channel.as_str(), self.root(run).filter(|_| run.state.last_post_ts.is_some())),
         };
         let content = match words {
             Private::Text(text) => json!({ "text": outbound::safe_markdown(text, Broadcasts::Inert) }),

@@ -1,6 +1,7 @@
 //! Delivery between the local queues and the simulators, on paused time.
 
 mod cards;
+mod network;
 mod renderers;
 mod replies;
 mod requests;

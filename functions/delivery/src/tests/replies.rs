@@ -383,3 +383,35 @@ async fn random_faults_kills_and_repeats_leave_every_post_once_and_every_card_fi
         assert_eq!(statuses, ["complete"; 8], "seed {seed}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn unreadable_state_does_not_silence_the_thread() {
+    let mut rig = Rig::new().await;
+    let key = (rig.session.as_str(), "thread");
+    rig.twins.threads.put(key, &"nonsense", None, threadline_aws::Expect::Anything).await.unwrap();
+    rig.turn("Still here").await;
+    rig.settle().await;
+    assert_eq!(rig.texts(), ["Still here"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_state_and_the_look_up_do_not_grow_with_the_thread() {
+    let mut rig = Rig::new().await;
+    rig.slack.configure(|settings| settings.page_limit_items = 10);
+    for _ in 0..100 {
+        rig.show([
+            started(),
+            task(1),
+            settled(1, TaskOutcome::Completed),
+            reply("Hi"),
+            ended(TurnOutcome::Replied),
+        ])
+        .await;
+    }
+    rig.slack.inject(POST, Fault::StoredThenDropped, When::Next(1));
+    rig.turn("Last").await;
+    rig.settle().await;
+    assert_eq!((rig.posts().len(), rig.slack.call_count(LOOK_UP)), (201, 1));
+    let items = rig.twins.threads.items(rig.session.as_str(), "").await.unwrap();
+    assert!(threadline_aws::Table::text_in(&items[0], "value").unwrap().len() < 1_024);
+}

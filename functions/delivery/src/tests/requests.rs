@@ -116,12 +116,12 @@ async fn notices_reach_one_person_where_they_answered() {
         kind: NoticeKind::NotAResponder(vec![person(ids::ANA)]),
         reply_to: None,
     };
-    rig.show([Event::Notice(notice)]).await;
+    rig.show([reply("A request"), Event::Notice(notice)]).await;
     let reply_to = Some(ids::INCIDENTS.to_owned());
     rig.enqueue(Dispatched::Whisper { to: person(ids::BEN), text: "Not here.".into(), reply_to }).await;
     rig.settle().await;
     let [first, second] = &rig.slack.ephemerals(ids::BEN)[..] else { panic!() };
     assert!(first.text.contains("<@U0ANA>") && first.thread_ts.as_ref() == Some(&rig.root.ts));
     assert_eq!((&*second.channel, &*second.text), (ids::INCIDENTS, "Not here."));
-    assert!(rig.posts().is_empty());
+    assert_eq!(rig.texts(), ["A request"]);
 }

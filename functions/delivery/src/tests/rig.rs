@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use serde_json::json;
+use serde_json::{Value, json};
 use threadline_agent::Agent;
 use threadline_aws::{Clock, Outgoing, Queue, SecretMap};
 use threadline_protocol::{
@@ -14,11 +14,14 @@ use threadline_simulator::{Message, Options, Slack, Telegram, ids};
 use threadline_slack::address::{Address, Bot, Thread};
 use threadline_twins::Twins;
 
-use crate::{Delivery, Extensions, Ports, Transport};
+use crate::{Delivery, Extensions, Ports, SetupError, Transport};
 
 pub(super) const POST: &str = "chat.postMessage";
 pub(super) const UPDATE: &str = "chat.update";
 pub(super) const STATUS: &str = "assistant.threads.setStatus";
+pub(super) const GROUP: i64 = -1001;
+/// Has become [`GROUP`].
+pub(super) const MIGRATED_GROUP: i64 = -7;
 const TELEGRAM_HOST: &str = "telegram.test";
 
 /// A session in a thread under Ana's message, and a delivery function that serves it.
@@ -62,6 +65,13 @@ impl Rig {
         let transport: Transport = Arc::new(move |request| {
             let (slack, telegram) = platforms.clone();
             let is_telegram = request.uri().host() == Some(TELEGRAM_HOST);
+            if is_telegram
+                && serde_json::from_slice::<Value>(request.body()).unwrap()["chat_id"] == MIGRATED_GROUP
+            {
+                let refusal =
+                    json!({ "ok": false, "error_code": 400, "parameters": { "migrate_to_chat_id": GROUP } });
+                return std::future::ready(Ok(http::Response::new(refusal.to_string().into()))).boxed();
+            }
             async move { if is_telegram { telegram.call(request).await } else { slack.call(request).await } }
                 .boxed()
         });
@@ -176,6 +186,14 @@ impl Rig {
         let Delivery { agent, extensions, ports, .. } = &self.delivery;
         let ports = Ports { leases_void_before: Some(self.now()), ..ports.clone() };
         self.delivery = Delivery::new(agent.clone(), extensions.clone(), ports).await.unwrap();
+    }
+
+    /// Starts again with these settings alone, over real sockets.
+    pub(super) async fn use_network(&mut self, settings: SecretMap) -> Result<(), SetupError> {
+        let Delivery { agent, extensions, ports, .. } = &self.delivery;
+        let ports = Ports { secrets: Arc::new(settings), transport: None, ..ports.clone() };
+        self.delivery = Delivery::new(agent.clone(), extensions.clone(), ports).await?;
+        Ok(())
     }
 
     pub(super) fn posts(&self) -> Vec<Message> {

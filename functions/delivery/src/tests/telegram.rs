@@ -6,7 +6,6 @@ use super::rig::*;
 
 const SEND: &str = "sendMessage";
 const ANA: i64 = 42;
-const GROUP: i64 = -1001;
 
 /// A session in a forum topic, with a person who has also opened a chat of their own with the bot.
 async fn in_topic() -> (Rig, TelegramChat) {
@@ -50,7 +49,8 @@ async fn twenty_thousand_emoji_arrive_whole_and_in_order_through_a_rate_limit_an
     rig.settle().await;
     assert!(texts(&chat).concat() == text);
     let calls = rig.telegram.calls(SEND);
-    assert!((calls[6].at - calls[5].at).as_secs() >= 7);
+    let limited = calls.iter().position(|call| call.fault == Some(Fault::RateLimited(7))).unwrap();
+    assert!((calls[limited + 1].at - calls[limited].at).as_secs() >= 7);
 }
 
 #[tokio::test(start_paused = true)]
@@ -105,4 +105,13 @@ async fn links_and_notices_go_only_to_the_persons_own_chat() {
     assert_eq!(texts(&chat), ["Paused: waiting for user 42 to connect Linear…"]);
     let [link, notice] = &rig.telegram.private(ANA).bot_messages()[..] else { panic!() };
     assert!(link.buttons() == ["Connect", "Cancel"] && notice.text.contains("no longer open"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_follows_its_group_into_a_supergroup() {
+    let (mut rig, _) = in_topic().await;
+    rig.session = Address { chat: MIGRATED_GROUP, topic: None }.session();
+    rig.turn("Moved").await;
+    rig.settle().await;
+    assert_eq!(texts(&rig.telegram.group(GROUP, ANA)), ["Moved"]);
 }

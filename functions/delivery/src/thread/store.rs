@@ -139,7 +139,14 @@ impl Store<'_> {
 }
 
 fn decode(item: &Item) -> Result<ThreadState, PortError> {
-    Ok(Table::text_in(item, "value").map(wire::decode).transpose()?.unwrap_or_default())
+    match Table::text_in(item, "value").map(wire::decode).transpose() {
+        // Retrying would silence the thread for good.
+        Err(error @ wire::DecodeError::Malformed { .. }) => {
+            tracing::error!(%error, "the thread's state cannot be read, so it starts afresh");
+            Ok(ThreadState::default())
+        }
+        state => Ok(state?.unwrap_or_default()),
+    }
 }
 
 async fn read(table: &Table, session: &SessionId) -> Result<ThreadState, PortError> {
