@@ -14,6 +14,8 @@ import { currentChannel, go, showEarlier, userOf, view } from "./store.js";
 
 const GROUPING_SECONDS = 180;
 const AT_END_PX = 60;
+/** With more messages than this the greeting is out of sight, so its prompts move to the composer. */
+const GREETING_MESSAGES = 3;
 
 /** A scrolling list of messages that touches only the rows that changed. */
 class Timeline {
@@ -37,13 +39,11 @@ class Timeline {
         scrollHeight - scrollTop - clientHeight < AT_END_PX || (this.#following && scrollTop >= lastTop);
       lastTop = scrollTop;
     });
-    // Whoever opens a row or an editor wants it to stay where it is.
+    // Whoever opens a snippet wants to read it from the top.
     this.#list.addEventListener("click", ({ target }) => {
       if (target instanceof Element && target.closest(".snippet-toggle")) this.#following = false;
     });
-    const observer = new ResizeObserver(
-      () => this.#following && this.element.scrollTo(0, this.element.scrollHeight),
-    );
+    const observer = new ResizeObserver(() => this.#keepUp());
     observer.observe(this.#list);
     observer.observe(this.element);
   }
@@ -58,6 +58,9 @@ class Timeline {
       this.#following = true;
       this.#conversation = conversation;
     }
+    const { bottom } = this.element.getBoundingClientRect();
+    const anchor = this.#order.findLast((row) => row.getBoundingClientRect().top < bottom);
+    const anchorTop = anchor?.getBoundingClientRect().top ?? 0;
     this.#order = [];
     addRows();
     const kept = new Set(this.#order);
@@ -67,6 +70,9 @@ class Timeline {
       if (this.#list.children[index] !== row)
         this.#list.insertBefore(row, this.#list.children[index] ?? null);
     }
+    // Rows that come or go above must not move what is being read.
+    if (anchor?.isConnected) this.element.scrollBy(0, anchor.getBoundingClientRect().top - anchorTop);
+    this.#keepUp();
   }
 
   /**
@@ -138,6 +144,10 @@ class Timeline {
     }
   }
 
+  #keepUp() {
+    if (this.#following) this.element.scrollTo(0, this.element.scrollHeight);
+  }
+
   editLast() {
     [...this.#list.querySelectorAll("button")].findLast((button) => button.ariaLabel === "Edit")?.click();
   }
@@ -200,7 +210,8 @@ function prompts() {
   );
 }
 
-function welcome() {
+/** @param {boolean} withPrompts */
+function welcome(withPrompts) {
   const agent = userOf(view.bot);
   const how =
     currentChannel().kind === "direct" ? "Send a message" : `Mention @${agent.name} in ${channelName()}`;
@@ -208,7 +219,7 @@ function welcome() {
     avatar(agent, "large"),
     h("h2", {}, `Say hello to ${agent.name}`),
     h("p", {}, `${how} and it answers in a thread. This Slack is simulated, and runs on your computer.`),
-    prompts(),
+    withPrompts && prompts(),
   ];
 }
 
@@ -216,8 +227,8 @@ export function drawChannel() {
   const { header, timeline, extra, composer } = channelPane;
   const channel = currentChannel();
   const { latest: _, ...about } = channel;
-  const empty = view.history.messages.length === 0;
-  const greeting = [about, view.info.prompts, userOf(view.bot), empty];
+  const short = view.history.messages.length <= GREETING_MESSAGES;
+  const greeting = [about, view.info.prompts, userOf(view.bot), short];
   redraw(header, about, () => [
     iconButton("menu", "Open the sidebar", toggleSidebar, { class: "icon-button narrow-only" }),
     h("h1", {}, channelIcon(channel), channel.name),
@@ -231,15 +242,15 @@ export function drawChannel() {
       ),
   ]);
   timeline.draw(`${view.user}/${channel.id}`, () => {
-    if (empty)
+    if (!view.history.more)
       redraw(
         timeline.row("welcome", () => h("div", { class: "welcome" })),
         greeting,
-        welcome,
+        () => welcome(short),
       );
     timeline.messages(view.history, false);
   });
-  redraw(extra, greeting, () => [!empty && prompts()]);
+  redraw(extra, greeting, () => [!short && prompts()]);
   composer.show(`Message ${channelName()}`);
 }
 

@@ -30,7 +30,10 @@ function snippet(url) {
         prose(loaded),
         loaded.cut ? h("p", { class: "muted" }, "Download the file to read the rest.") : "",
       );
-      toggle.hidden = body.scrollHeight <= body.clientHeight;
+      // Observed, because the pane may be hidden now and wider or narrower later.
+      new ResizeObserver(() => {
+        toggle.hidden = !body.classList.contains("open") && body.scrollHeight <= body.clientHeight;
+      }).observe(body);
     },
     () => {
       previews.delete(url);

@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { drawEmoji } from "./emoji.js";
 import { icon } from "./icons.js";
+import { view } from "./store.js";
 
 /** @import { User } from "./types" */
 
@@ -73,6 +74,6 @@ export function avatar(user, extraClass = "") {
   );
   const hue = [...user.id].reduce((sum, letter) => (sum * 29 + letter.charCodeAt(0)) % 360, 7);
   element.style.setProperty("--hue", String(hue));
-  element.classList.toggle("agent", user.id === "U0THREADLINE");
+  element.classList.toggle("agent", user.id === view.bot);
   return element;
 }

@@ -140,3 +140,13 @@ async fn a_shared_web_page_is_only_ever_a_download() {
     assert_eq!(response.body(), "<b>");
     assert_eq!(response.headers()["content-type"], "application/octet-stream");
 }
+
+#[tokio::test(start_paused = true)]
+async fn every_script_and_style_in_the_folder_is_served() {
+    let page = Page::new(Bot::new().slack, PageInfo::default());
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/web")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        let served = send(&page, &format!("/page/assets/{name}"), None, &[]).await.status() == 200;
+        assert_eq!(served, !matches!(name.as_str(), "index.html" | "types.d.ts"), "{name}");
+    }
+}

@@ -46,6 +46,9 @@ async fn access_follows_scopes_membership_and_installation() {
     bot.slack.withdraw_scope("channels:history");
     assert_eq!(bot.outcome("conversations.history", in_general(json!({}))).await, "missing_scope");
     assert_eq!(bot.outcome("conversations.history", json!({ "channel": ids::PRIVATE })).await, "ok");
+    let identity = bot.raw("auth.test", json!({})).await.unwrap();
+    let scopes = identity.headers()["x-oauth-scopes"].to_str().unwrap();
+    assert!(scopes.contains("assistant:write,channels:read,chat:write"), "{scopes}");
     bot.slack.archive(ids::GENERAL);
     assert_eq!(post().await, "is_archived");
     bot.slack.set_member(ids::GENERAL, ids::BOT_USER, false);

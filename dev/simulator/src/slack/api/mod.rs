@@ -11,7 +11,7 @@ mod views;
 use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, Path, RawQuery, State as Shared};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -25,6 +25,8 @@ use super::directory::{Channel, ChannelKind, Installation};
 use super::{Slack, State, socket};
 use crate::args::{self, Args, merged};
 use crate::traffic::{Answer, Dialect};
+
+const OAUTH_SCOPES: HeaderName = HeaderName::from_static("x-oauth-scopes");
 
 pub(super) const DIALECT: Dialect = Dialect {
     rate_limited: |seconds| {
@@ -70,7 +72,6 @@ fn answer(outcome: Outcome) -> Answer {
             if code == "missing_scope" {
                 body["needed"] = detail.as_str().into();
             }
-            // Slack's log would not say where the blocks were wrong; a developer needs to know.
             tracing::debug!(code, detail, "the simulator refused a call");
             Answer::refused(&code, Json(body))
         }
@@ -226,7 +227,10 @@ fn dispatch(
     }
     let mut request = Request { state, bot, args };
     request.require_scope(scope)?;
-    Ok(answer(handler(&mut request)))
+    let mut answer = answer(handler(&mut request));
+    let scopes = Vec::from_iter(request.bot.scopes).join(",");
+    answer.response.headers_mut().extend(scopes.parse().map(|list| (OAUTH_SCOPES, list)));
+    Ok(answer)
 }
 
 fn authenticate(state: &State, token: Option<&str>) -> Result<Installation, Refusal> {
