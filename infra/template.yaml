@@ -28,6 +28,12 @@ Parameters:
     Default: 512
     MinValue: 128
     MaxValue: 10240
+  RunTimeoutSeconds:
+    Description: The time limit of one invocation. A turn carries on in the next, but one step must fit
+    Type: Number
+    Default: 900
+    MinValue: 10
+    MaxValue: 900
   RunConcurrency:
     Description: Sessions that may run at once. Keep it below the account's Lambda concurrency
     Type: Number
@@ -44,6 +50,10 @@ Parameters:
     Type: Number
     Default: 30
     AllowedValues: [1, 3, 7, 14, 30, 90, 180, 365, 731]
+  SecretsRevision:
+    Description: Change it to restart the functions, so that they read their secrets again at once
+    Type: String
+    Default: "0"
   AlarmEmail:
     Description: Who is told of alarms. Leave it empty for nobody
     Type: String
@@ -64,6 +74,7 @@ Globals:
         TURNS_QUEUE_URL: {Ref: TurnsQueue}
         BLOBS_BUCKET: {Ref: BlobsBucket}
         THREADLINE_LOG: {Ref: LogLevel}
+        THREADLINE_SECRETS_REVISION: {Ref: SecretsRevision}
 
 Outputs:
   SlackRequestUrl:
@@ -172,7 +183,7 @@ Resources:
       Description: Calls the model and runs tools
       CodeUri: ../target/lambda/turn/bootstrap.zip
       Role: {Fn::GetAtt: [RunRole, Arn]}
-      Timeout: 900
+      Timeout: {Ref: RunTimeoutSeconds}
       MemorySize: {Ref: RunMemoryMB}
       LoggingConfig: {LogGroup: {Ref: RunLogs}}
       RecursiveLoop: Allow

@@ -1,1 +1,18 @@
 //! Runs Threadline's three functions in one process.
+//!
+//! [`Runtime`] stands in for Lambda: the same handlers over the [`Twins`], with no sockets of its
+//! own, so it also runs on tokio's paused clock. [`dev`] puts a server in front of it.
+
+mod consumer;
+pub mod dev;
+mod functions;
+mod runtime;
+mod schedules;
+mod settings;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+pub use runtime::{Runtime, RuntimeOptions, StartError};
+pub use settings::Settings;
+pub use threadline_twins::{Call, Counts, Fault, Probe, Service, Twins, Verdict};

@@ -49,21 +49,27 @@ pub enum OpenError {
 
 impl Twins {
     pub fn in_memory(clock: Clock) -> Self {
-        Self::open(None, clock).expect("memory needs no files")
+        Self::open(None, None, clock).expect("memory needs no files")
     }
 
     /// Messages that were in flight when `dir` was last used are visible at once.
     /// The caller must keep other processes out of `dir`.
     pub fn on_disk(dir: &Path, clock: Clock) -> Result<Self, OpenError> {
         std::fs::create_dir_all(dir)?;
-        Self::open(Some(dir), clock)
+        Self::open(Some(dir), Some(dir), clock)
     }
 
-    fn open(dir: Option<&Path>, clock: Clock) -> Result<Self, OpenError> {
+    /// The tables and blobs of a `dir` that another process may be using. The queues are empty
+    /// ones in memory, which leaves that process's alone.
+    pub fn beside(dir: &Path, clock: Clock) -> Result<Self, OpenError> {
+        Self::open(Some(dir), None, clock)
+    }
+
+    fn open(dir: Option<&Path>, queues_dir: Option<&Path>, clock: Clock) -> Result<Self, OpenError> {
         let probe = Probe::default();
         let database = dynamodb::open(dir, clock)?;
         let table = |name| dynamodb::table(&database, name, clock, &probe);
-        let queue = |spec| LocalQueue::open(spec, dir, clock, probe.clone()).map(Arc::new);
+        let queue = |spec| LocalQueue::open(spec, queues_dir, clock, probe.clone()).map(Arc::new);
         Ok(Self {
             sessions: table("sessions")?,
             threads: table("threads")?,

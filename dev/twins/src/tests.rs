@@ -240,3 +240,14 @@ async fn no_blob_key_leads_out_of_its_folder_and_only_the_prefix_expires() {
         assert_eq!(blobs.get(key).await.unwrap().is_some(), is_kept);
     }
 }
+
+#[tokio::test]
+async fn a_second_user_of_a_folder_shares_its_tables_and_not_its_queues() {
+    let dir = TempDir::new().unwrap();
+    let server = Twins::on_disk(dir.path(), clock()).unwrap();
+    server.turns.send(keyed("1")).await.unwrap();
+    let visitor = Twins::beside(dir.path(), clock()).unwrap();
+    server.sessions.put(("p", "s"), &7, None, Expect::Absent).await.unwrap();
+    assert_eq!(visitor.sessions.get::<u8>("p", "s").await.unwrap().unwrap().value, 7);
+    assert!(visitor.turns.is_empty());
+}

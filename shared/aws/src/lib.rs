@@ -17,6 +17,8 @@ pub mod settings;
 mod sqs;
 mod stack;
 mod table;
+#[cfg(test)]
+mod tests;
 mod timers;
 
 pub use aws_credential_types::Credentials;

@@ -44,7 +44,7 @@ impl Side {
         let clock = Clock::simulated(Timestamp(1_800_000_000_000));
         let dir = on_disk.then(|| TempDir::new().unwrap());
         let path = dir.as_ref().map(TempDir::path);
-        let twins = Twins::open(path, clock).unwrap();
+        let twins = Twins::open(path, path, clock).unwrap();
         let spec = QueueSpec { name: "contract", max_receives: MAX_RECEIVES, ..QueueSpec::TURNS };
         let queue = Arc::new(LocalQueue::open(spec, path, clock, twins.probe).unwrap());
         Self {

@@ -1,0 +1,96 @@
+//! The data folder.
+
+use std::fmt::Display;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use threadline_aws::{Clock, TRANSIENT_LIFETIME, TRANSIENT_PREFIX, random_token};
+use threadline_twins::Twins;
+
+use super::DevError;
+
+/// Late enough to stay out of start-up. Reads check expiry for themselves, so a sweep only frees space.
+const FIRST_SWEEP_AFTER: Duration = Duration::from_secs(5 * 60);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(6 * 60 * 60);
+
+/// Where a data folder keeps its [`Twins`].
+pub fn twins_dir(data_dir: &Path) -> PathBuf {
+    data_dir.join("aws")
+}
+
+/// Held by one process at a time. The system lets go of the lock however the process ends.
+pub(super) struct DataDir {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl DataDir {
+    pub(super) fn open(path: PathBuf) -> Result<Self, DevError> {
+        let lock = create(&path)
+            .and_then(|()| File::create(path.join("lock")))
+            .map_err(|error| unusable(&path, error))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(DevError::DataInUse(path)),
+            Err(TryLockError::Error(error)) => Err(unusable(&path, error)),
+        }
+    }
+
+    pub(super) fn twins(&self) -> Result<Twins, DevError> {
+        let dir = twins_dir(&self.path);
+        create(&dir).map_err(|error| self.unusable(error))?;
+        Twins::on_disk(&dir, Clock::System).map_err(|error| self.unusable(error))
+    }
+
+    /// Made on first use, in the private folder of [`twins`](Self::twins).
+    pub(super) fn encryption_key(&self) -> Result<String, DevError> {
+        let path = twins_dir(&self.path).join("encryption-key");
+        let key = match fs::read_to_string(&path) {
+            Ok(key) if !key.is_empty() => Ok(key),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => {
+                let key = random_token();
+                fs::write(&path, &key).map(|()| key)
+            }
+        };
+        key.map_err(|error| self.unusable(error))
+    }
+
+    pub(super) fn unusable(&self, cause: impl Display) -> DevError {
+        unusable(&self.path, cause)
+    }
+}
+
+fn unusable(dir: &Path, cause: impl Display) -> DevError {
+    DevError::Data { dir: dir.to_owned(), cause: cause.to_string() }
+}
+
+/// Conversations and tokens are kept here, so a new folder is its owner's alone and hidden from Git.
+fn create(dir: &Path) -> io::Result<()> {
+    if dir.exists() {
+        return Ok(());
+    }
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(dir)?;
+    fs::write(dir.join(".gitignore"), "*\n")
+}
+
+/// Does what DynamoDB's TTL and the bucket's lifecycle rule do.
+pub(super) async fn sweep(twins: Twins) {
+    tokio::time::sleep(FIRST_SWEEP_AFTER).await;
+    loop {
+        let twins = twins.clone();
+        let sweep = move || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+            twins.sweep_expired()?;
+            Ok(twins.blobs.expire(TRANSIENT_PREFIX, TRANSIENT_LIFETIME)?)
+        };
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(sweep).await {
+            tracing::warn!(%error, "could not delete expired data");
+        }
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+    }
+}

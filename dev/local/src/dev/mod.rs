@@ -1,0 +1,115 @@
+//! `threadline dev`: the runtime on 127.0.0.1, with its state in a folder.
+
+mod channels;
+mod data;
+mod delays;
+mod error;
+mod page;
+mod reload;
+mod routes;
+mod socket_mode;
+
+use std::io::Write;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::serve::ListenerExt;
+use channels::SlackMode;
+use data::DataDir;
+pub use data::twins_dir;
+pub use error::DevError;
+use threadline_agent::Agent;
+use threadline_aws::settings::base_url;
+use threadline_aws::{ENCRYPTION_KEY, logging};
+use threadline_simulator::{Page, Slack};
+use tokio::net::TcpListener;
+
+use crate::{Runtime, RuntimeOptions, Settings};
+
+const PUBLIC_URL: &str = "THREADLINE_PUBLIC_URL";
+
+#[derive(Clone)]
+pub struct DevOptions {
+    pub agent_dir: PathBuf,
+    /// Zero takes any free port.
+    pub port: u16,
+    pub data_dir: PathBuf,
+    /// The environment and `.env`. The server reads no other.
+    pub settings: Settings,
+    pub turn: threadline_turn::Extensions,
+    pub delivery: threadline_delivery::Extensions,
+}
+
+/// Starts the server, prints its address, and serves until the process ends. It needs no orderly
+/// shutdown. It is fastest on a current-thread runtime, where no message crosses between threads.
+pub async fn serve(options: DevOptions) -> Result<(), DevError> {
+    logging::init_text()?;
+    let server = start(options).await?;
+    // Nobody may be reading, which is no reason to stop.
+    let _ = writeln!(std::io::stdout(), "{}", server.greeting);
+    std::future::pending().await
+}
+
+/// A running server. Dropping it stops the server and frees its data folder.
+pub struct Server {
+    /// Without a final slash.
+    pub url: String,
+    pub runtime: Arc<Runtime>,
+    /// Present when no real Slack is set up.
+    pub simulator: Option<Slack>,
+    greeting: String,
+    data: DataDir,
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.runtime.kill();
+    }
+}
+
+/// As [`serve`], but it returns once the server is ready, prints nothing and sets up no log.
+pub async fn start(options: DevOptions) -> Result<Server, DevError> {
+    let DevOptions { agent_dir, port, data_dir, mut settings, turn, delivery } = options;
+    let agent = Arc::new(Agent::load(&agent_dir)?);
+    let mode = channels::check(&agent, &settings)?;
+
+    let cannot_listen = |error| DevError::listening(port, error);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(cannot_listen)?;
+    let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+
+    let data = DataDir::open(data_dir)?;
+    let twins = data.twins()?;
+    delays::inject(&settings, &twins.probe)?;
+    if !settings.has(ENCRYPTION_KEY) {
+        settings.set(ENCRYPTION_KEY, data.encryption_key()?);
+    }
+    let simulator =
+        (mode == SlackMode::Simulated).then(|| page::simulator(&url, &data, &mut settings)).transpose()?;
+    let sockets = socket_mode::connections(&agent, &settings)?;
+    let greeting = channels::greeting(&agent, &settings, mode, &url);
+
+    let public_url = Some(base_url(PUBLIC_URL, settings.get(PUBLIC_URL).unwrap_or(&url))?);
+    let options =
+        RuntimeOptions { turn, delivery, public_url, ..RuntimeOptions::new(agent.clone(), twins, settings) };
+    let runtime = Arc::new(Runtime::start(options).await?);
+    let server = Server { url, runtime: runtime.clone(), simulator, greeting, data };
+
+    let mut router = routes::router(runtime.clone());
+    let page = server.simulator.as_ref().map(|slack| Page::new(slack.clone(), page::info(&agent)));
+    if let Some((slack, page)) = server.simulator.as_ref().zip(page.as_ref()) {
+        slack.connect(page::endpoint(runtime.ingress()));
+        router = router.merge(slack.router()).merge(page.router());
+    }
+
+    let tasks = runtime.tasks();
+    reload::watch(agent_dir, &server.data, runtime.clone(), page);
+    runtime.run_schedules();
+    tasks.spawn(data::sweep(runtime.twins().clone()));
+    for socket in sockets {
+        tasks.spawn(socket.run(runtime.ingress().clone()));
+    }
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    tasks.spawn(axum::serve(listener, router.into_make_service()).into_future());
+    Ok(server)
+}

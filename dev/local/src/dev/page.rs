@@ -1,0 +1,58 @@
+//! The Slack simulator and its page, set up for this server.
+
+use bytes::Bytes;
+use threadline_agent::{Agent, Provider};
+use threadline_ingress::Ingress;
+use threadline_simulator::{Endpoint, Notice, Options, PageInfo, Shortcut, Slack};
+
+use super::DevError;
+use super::data::DataDir;
+use crate::Settings;
+
+const LOG_LIMIT_CALLS: usize = 200;
+
+const DEMO_NOTICE: &str = "This is the scripted **demo** model, which needs no key. For a real one, put its key in \
+    `.env`, set `provider` in `agent.toml` to `anthropic`, `openai` or `bedrock`, and restart.";
+
+/// Starts a simulated Slack, and points `settings` at it.
+pub(super) fn simulator(url: &str, data: &DataDir, settings: &mut Settings) -> Result<Slack, DevError> {
+    let slack = Slack::new(Options {
+        base_url: url.to_owned(),
+        data_dir: Some(data.path.join("simulator")),
+        signing_secret: settings.get("SLACK_SIGNING_SECRET").map(str::to_owned),
+        log_limit_calls: LOG_LIMIT_CALLS,
+        ..Options::default()
+    });
+    let slack = slack.map_err(|error| data.unusable(error))?;
+    settings.set("SLACK_SIGNING_SECRET", slack.signing_secret());
+    settings.set("SLACK_BOT_TOKEN", slack.bot_token());
+    settings.set("SLACK_API_BASE_URL", slack.api_base_url());
+    Ok(slack)
+}
+
+pub(super) fn endpoint(ingress: &Ingress) -> Endpoint {
+    let ingress = ingress.clone();
+    Endpoint::callback(move |request| {
+        let ingress = ingress.clone();
+        async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
+    })
+}
+
+pub(super) fn info(agent: &Agent) -> PageInfo {
+    let is_demo = agent.model.provider == Provider::Demo;
+    let demo_prompts = threadline_model::demo::PROMPTS.iter().map(|prompt| (*prompt).to_owned());
+    let shortcut = |shortcut: &threadline_agent::Shortcut| Shortcut {
+        name: shortcut.name.clone(),
+        callback_id: shortcut.callback_id.clone(),
+        on_message: shortcut.on_message,
+    };
+    PageInfo {
+        agent_name: agent.name.clone(),
+        model_name: agent.model.name.clone(),
+        notice: is_demo.then(|| Notice::Info(DEMO_NOTICE.into())),
+        prompts: if is_demo { demo_prompts.collect() } else { agent.slack.suggested_prompts.clone() },
+        schedules: agent.schedules.iter().map(|schedule| schedule.name.clone()).collect(),
+        commands: agent.slack.commands.iter().map(|command| command.command.clone()).collect(),
+        shortcuts: agent.slack.shortcuts.iter().map(shortcut).collect(),
+    }
+}

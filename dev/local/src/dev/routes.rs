@@ -1,0 +1,99 @@
+//! API Gateway's routes, and the `/dev` routes that exist only here.
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::middleware::from_fn;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post};
+use axum::{Json, Router};
+use bytes::Bytes;
+use http::request::Parts;
+use http::{Request, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use threadline_aws::PortError;
+use threadline_protocol::{SessionId, wire};
+use threadline_simulator::same_origin;
+use threadline_slack::address::{Address, DEFAULT_ENDPOINT, Thread, is_id};
+use threadline_slack::seam::{Call, Identity, SeamError};
+use threadline_twins::Counts;
+
+use crate::Runtime;
+
+type Shared = State<Arc<Runtime>>;
+type Refusal = (StatusCode, String);
+
+pub(super) fn router(runtime: Arc<Runtime>) -> Router {
+    // These prove who sent them, and may arrive through a tunnel under any host name.
+    let public = ["/slack", "/slack/", "/slack/{*endpoint}", "/telegram", "/telegram/", "/oauth/{*rest}"]
+        .into_iter()
+        .fold(Router::new(), |router, path| router.route(path, any(ingress)))
+        .layer(DefaultBodyLimit::max(threadline_ingress::BODY_MAX_BYTES));
+    let dev = Router::new()
+        .route("/dev/schedules/{name}", post(fire_schedule))
+        .route("/dev/inspect", get(inspect))
+        .route("/dev/calls", get(calls).delete(take_calls))
+        .route_layer(from_fn(same_origin));
+    public.merge(dev).with_state(runtime)
+}
+
+async fn ingress(State(runtime): Shared, head: Parts, body: Bytes) -> Response {
+    runtime.ingress().handle(Request::from_parts(head, body)).await.into_response()
+}
+
+async fn fire_schedule(State(runtime): Shared, Path(name): Path<String>) -> Result<String, Refusal> {
+    if runtime.fire_schedule(&name).map_err(unavailable)? {
+        return Ok(format!("Fired {name}.\n"));
+    }
+    let names: Vec<_> = runtime.agent().schedules.iter().map(|schedule| schedule.name.clone()).collect();
+    let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+    Err((
+        StatusCode::NOT_FOUND,
+        format!("There is no schedules/{name}.md. The agent's schedules: {known}.\n"),
+    ))
+}
+
+async fn calls(State(runtime): Shared) -> Json<Counts> {
+    Json(runtime.twins().probe.counts())
+}
+
+async fn take_calls(State(runtime): Shared) -> Json<Counts> {
+    Json(runtime.twins().probe.take_counts())
+}
+
+#[derive(Deserialize)]
+struct Sought {
+    session: Option<SessionId>,
+    channel: Option<String>,
+    thread_ts: Option<String>,
+}
+
+async fn inspect(State(runtime): Shared, Query(sought): Query<Sought>) -> Result<Json<Value>, Refusal> {
+    let session = match sought {
+        Sought { session: Some(session), .. } => session,
+        Sought { channel: Some(channel), thread_ts: Some(ts), .. } if is_id(&channel) && is_id(&ts) => {
+            let identify = Call::Identify { endpoint: DEFAULT_ENDPOINT.into(), installation: None };
+            let Identity { bot, .. } = ask_delivery(&runtime, &identify).await?;
+            ask_delivery(
+                &runtime,
+                &Call::Locate { thread: Address { bot, channel, thread: Thread::Under(ts) } },
+            )
+            .await?
+        }
+        _ => return Err((StatusCode::BAD_REQUEST, "Give channel and thread_ts, or session.\n".into())),
+    };
+    let timeline = runtime.inspect(&session).await.map_err(unavailable)?;
+    timeline.map(Json).ok_or((StatusCode::NOT_FOUND, "The agent has no session there.\n".into()))
+}
+
+async fn ask_delivery<T: DeserializeOwned>(runtime: &Runtime, call: &Call) -> Result<T, Refusal> {
+    let answer = runtime.delivery().invoke(wire::encode(call)).await.map_err(unavailable)?;
+    let answer: Result<T, SeamError> = wire::decode(answer).map_err(|error| unavailable(error.into()))?;
+    answer.map_err(|error| unavailable(PortError::new("ask delivery", error)))
+}
+
+fn unavailable(error: PortError) -> Refusal {
+    (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n"))
+}

@@ -1,0 +1,128 @@
+//! The turn and delivery functions of one version of the agent, and the wiring between them.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use threadline_agent::Agent;
+use threadline_aws::{Function, Invoke, PortError};
+use threadline_delivery::Delivery;
+use threadline_protocol::Timestamp;
+use threadline_turn::Turn;
+use threadline_twins::{LocalInvoke, QueueSpec};
+
+use crate::tasks::{Tasks, invocation};
+use crate::{RuntimeOptions, StartError};
+
+pub(crate) struct Functions {
+    pub turn: Turn,
+    pub turn_ports: threadline_turn::Ports,
+    pub delivery: Delivery,
+}
+
+/// The version that new invocations get. One that has begun keeps the version that it began with.
+#[derive(Clone, Default)]
+pub(crate) struct Deployment(Arc<RwLock<Option<Arc<Functions>>>>);
+
+impl Deployment {
+    /// `None` once the runtime has been killed.
+    pub(crate) fn current(&self) -> Option<Arc<Functions>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn set(&self, functions: Option<Functions>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = functions.map(Arc::new);
+    }
+}
+
+pub(crate) struct Wiring {
+    pub options: RuntimeOptions,
+    started: Timestamp,
+    pub deployment: Deployment,
+    pub tasks: Tasks,
+}
+
+impl Wiring {
+    pub(crate) fn new(options: RuntimeOptions) -> Self {
+        Self {
+            started: options.twins.clock.now(),
+            options,
+            deployment: Deployment::default(),
+            tasks: Tasks::default(),
+        }
+    }
+
+    pub(crate) async fn build(&self, agent: Arc<Agent>) -> Result<Functions, StartError> {
+        let RuntimeOptions { twins, settings, public_url, .. } = &self.options;
+        let delivery_ports = threadline_delivery::Ports {
+            threads: twins.threads.clone(),
+            deliveries: twins.deliveries.clone(),
+            turns: twins.turns.clone(),
+            timers: twins.timers.clone(),
+            blobs: twins.blobs.clone(),
+            secrets: Arc::new(settings.share_of(Function::Delivery)),
+            public_url: public_url.clone(),
+            // Whoever took an earlier lease has ended, since only one runtime uses the data at a time.
+            leases_void_before: Some(self.started),
+            transport: self.options.transport.clone(),
+        };
+        let turn_ports = threadline_turn::Ports {
+            sessions: twins.sessions.clone(),
+            turns: twins.turns.clone(),
+            timers_queue: twins.timers.clone(),
+            runs: twins.runs.clone(),
+            deliveries: twins.deliveries.clone(),
+            timers: twins.timers.clone(),
+            blobs: twins.blobs.clone(),
+            delivery: self.invoker(Callee::Delivery),
+            secrets: Arc::new(settings.share_of(Function::Turn)),
+            public_url: public_url.clone(),
+        };
+        let delivery = Delivery::new(agent.clone(), self.options.delivery.clone(), delivery_ports).await?;
+        let turn = Turn::new(agent.clone(), self.options.turn.clone(), turn_ports.clone()).await?;
+        Ok(Functions { turn, turn_ports, delivery })
+    }
+
+    pub(crate) fn ingress_ports(&self) -> threadline_ingress::Ports {
+        threadline_ingress::Ports {
+            turns: self.options.twins.turns.clone(),
+            delivery: Some(self.invoker(Callee::Delivery)),
+            turn: Some(self.invoker(Callee::Turn)),
+            secrets: Arc::new(self.options.settings.share_of(Function::Ingress)),
+            clock: self.options.twins.clock,
+        }
+    }
+
+    /// Each call is a task of its own, since a function carries on after its caller has given up.
+    pub(crate) fn invoker(&self, callee: Callee) -> Arc<dyn Invoke> {
+        let (function, spec) = match callee {
+            Callee::Turn => (Function::Turn, QueueSpec::TURNS),
+            Callee::Delivery => (Function::Delivery, QueueSpec::DELIVERIES),
+        };
+        let (deployment, tasks) = (self.deployment.clone(), self.tasks.clone());
+        Arc::new(LocalInvoke::new(function.name(), &self.options.twins.probe, move |payload| {
+            let functions = deployment.current();
+            let call = tasks.spawn(invocation(spec.function_timeout, async move {
+                Some(match callee {
+                    Callee::Turn => Box::pin(functions?.turn.invoke(payload.as_bytes())).await,
+                    Callee::Delivery => Box::pin(functions?.delivery.invoke(payload.as_bytes())).await,
+                })
+            }));
+            async move {
+                match call.await {
+                    Ok(Some(Ok(Some(answer)))) => Ok(answer),
+                    Ok(Some(Err(crash))) => Err(PortError::new("Invoke", crash)),
+                    _ => Err(stopped()),
+                }
+            }
+        }))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Callee {
+    Turn,
+    Delivery,
+}
+
+pub(crate) fn stopped() -> PortError {
+    PortError::new("Invoke", "the runtime has stopped")
+}

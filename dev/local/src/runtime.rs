@@ -1,0 +1,203 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::Value;
+use threadline_agent::Agent;
+use threadline_aws::{ENCRYPTION_KEY, Invoke, PortError, Received, random_token};
+use threadline_delivery::Transport;
+use threadline_ingress::Ingress;
+use threadline_protocol::{SessionId, Timestamp};
+use threadline_twins::{LocalQueue, Twins};
+use tokio::sync::watch;
+use url::Url;
+
+use crate::consumer::Consumer;
+use crate::functions::{Callee, Functions, Wiring, stopped};
+use crate::tasks::Tasks;
+use crate::{Settings, schedules};
+
+/// Start a second runtime from a clone to imitate a restart.
+#[derive(Clone)]
+pub struct RuntimeOptions {
+    pub agent: Arc<Agent>,
+    /// The storage, the clock and the probe.
+    pub twins: Twins,
+    /// Each function sees only its share.
+    pub settings: Settings,
+    pub turn: threadline_turn::Extensions,
+    pub delivery: threadline_delivery::Extensions,
+    /// Where a browser reaches ingress, for OAuth. Ends in `/`.
+    pub public_url: Option<Url>,
+    /// Carries delivery's requests in place of the network.
+    pub transport: Option<Transport>,
+    /// The time limit of an invocation that runs a session.
+    pub run_time_limit: Duration,
+}
+
+impl RuntimeOptions {
+    /// As deployed. Adds an encryption key if `settings` has none.
+    pub fn new(agent: impl Into<Arc<Agent>>, twins: Twins, mut settings: Settings) -> Self {
+        if !settings.has(ENCRYPTION_KEY) {
+            settings.set(ENCRYPTION_KEY, random_token());
+        }
+        Self {
+            agent: agent.into(),
+            run_time_limit: twins.runs.spec.function_timeout,
+            twins,
+            settings,
+            turn: Default::default(),
+            delivery: Default::default(),
+            public_url: None,
+            transport: None,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Turn(#[from] threadline_turn::SetupError),
+    #[error(transparent)]
+    Delivery(#[from] threadline_delivery::SetupError),
+}
+
+/// Ingress, turn and delivery, each fed by its queues. Dropping it [kills](Self::kill) it.
+pub struct Runtime {
+    wiring: Wiring,
+    ingress: Ingress,
+    agent: watch::Sender<Arc<Agent>>,
+}
+
+impl Runtime {
+    /// Work that an earlier runtime left in flight resumes at once.
+    pub async fn start(options: RuntimeOptions) -> Result<Self, StartError> {
+        let (agent, twins) = (options.agent.clone(), options.twins.clone());
+        let wiring = Wiring::new(options);
+        let runtime = Self {
+            ingress: Ingress::new(wiring.ingress_ports()),
+            agent: watch::Sender::new(agent.clone()),
+            wiring,
+        };
+        runtime.reload(agent).await?;
+
+        twins.queues().into_iter().for_each(|queue| queue.release_in_flight());
+        for queue in [&twins.turns, &twins.timers] {
+            runtime.consume(queue, queue.spec.function_timeout, |functions, batch, deadline| async move {
+                functions.turn.admit(batch, deadline).await
+            });
+        }
+        runtime.consume(
+            &twins.runs,
+            runtime.wiring.options.run_time_limit,
+            |functions, batch, deadline| async move { functions.turn.run(batch, deadline).await },
+        );
+        let time_limit = twins.deliveries.spec.function_timeout;
+        runtime.consume(&twins.deliveries, time_limit, |functions, batch, deadline| async move {
+            functions.delivery.deliver(batch, deadline).await
+        });
+        Ok(runtime)
+    }
+
+    fn consume<F>(
+        &self,
+        queue: &Arc<LocalQueue>,
+        time_limit: Duration,
+        handler: fn(Arc<Functions>, Vec<Received>, Timestamp) -> F,
+    ) where
+        F: Future<Output = Vec<String>> + Send + 'static,
+    {
+        let deployment = self.wiring.deployment.clone();
+        let consumer = Consumer {
+            queue: queue.clone(),
+            clock: self.twins().clock,
+            time_limit,
+            tasks: self.tasks().clone(),
+        };
+        consumer.start(move |batch, deadline| {
+            let functions = deployment.current();
+            async move {
+                match functions {
+                    Some(functions) => handler(functions, batch, deadline).await,
+                    None => batch.into_iter().map(|message| message.id).collect(),
+                }
+            }
+        });
+    }
+
+    /// Deploys another version of the agent. Invocations that have begun finish with the old one,
+    /// which also stays if this fails.
+    pub async fn reload(&self, agent: Arc<Agent>) -> Result<(), StartError> {
+        let functions = self.wiring.build(agent.clone()).await?;
+        if !self.tasks().are_killed() {
+            self.wiring.deployment.set(Some(functions));
+            self.agent.send_replace(agent);
+        }
+        Ok(())
+    }
+
+    /// Stops every invocation where it stands, as `kill -9` would. The twins keep what was stored.
+    pub fn kill(&self) {
+        self.tasks().kill();
+        self.wiring.deployment.set(None);
+    }
+
+    /// Cheap to clone. It goes on storing requests after a kill, for the next runtime to handle.
+    pub fn ingress(&self) -> &Ingress {
+        &self.ingress
+    }
+
+    pub fn twins(&self) -> &Twins {
+        &self.wiring.options.twins
+    }
+
+    pub fn agent(&self) -> Arc<Agent> {
+        self.agent.borrow().clone()
+    }
+
+    /// Waits until all work is done or parked. Timers that are not due yet don't count.
+    pub async fn idle(&self) {
+        self.twins().idle().await;
+    }
+
+    /// A direct invocation of the turn function, such as a `Start` as JSON.
+    pub async fn invoke_turn(&self, payload: String) -> Result<Bytes, PortError> {
+        self.wiring.invoker(Callee::Turn).invoke(payload).await
+    }
+
+    /// The delivery function, as the other functions call it.
+    pub fn delivery(&self) -> Arc<dyn Invoke> {
+        self.wiring.invoker(Callee::Delivery)
+    }
+
+    /// A session's timeline as JSON, if there is such a session.
+    pub async fn inspect(&self, session: &SessionId) -> Result<Option<Value>, PortError> {
+        let functions = self.wiring.deployment.current().ok_or_else(stopped)?;
+        let timeline = threadline_turn::inspect(&functions.turn_ports, session).await?;
+        timeline.map(serde_json::to_value).transpose().map_err(|error| PortError::new("inspect", error))
+    }
+
+    /// Fires a schedule now. False if the agent has none of that name.
+    pub fn fire_schedule(&self, name: &str) -> Result<bool, PortError> {
+        let exists = self.agent().schedules.iter().any(|schedule| schedule.name == name);
+        if exists {
+            schedules::fire(self.twins(), name, self.twins().clock.now())?;
+        }
+        Ok(exists)
+    }
+
+    /// From now on, fires the agent's schedules at their times, as EventBridge Scheduler would.
+    pub fn run_schedules(&self) {
+        self.tasks().spawn(schedules::run(self.twins().clone(), self.agent.subscribe()));
+    }
+
+    pub(crate) fn tasks(&self) -> &Tasks {
+        &self.wiring.tasks
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,57 @@
+//! The runtime, the server, the sample events and the template, each through real parts.
+
+mod events;
+mod runtime;
+mod server;
+mod template;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use threadline_agent::Agent;
+use threadline_aws::Clock;
+use threadline_protocol::Timestamp;
+use threadline_simulator::{Endpoint, Options, Slack};
+
+use crate::{Runtime, RuntimeOptions, Settings, Twins};
+
+const AGENT_FILES: [(&str, &str); 3] = [
+    ("agent.toml", "name = \"First\"\n[model]\nprovider = \"demo\"\n"),
+    ("instructions.md", "Help."),
+    (
+        "schedules/standup.md",
+        "---\ncron: \"0 9 1 1 *\"\ntimezone: UTC\nchannel_id: C0GENERAL\n---\nSay hello.",
+    ),
+];
+
+/// A simulated Slack and the options of a runtime that talks to it, with no sockets, on tokio's clock.
+fn world() -> (Slack, RuntimeOptions) {
+    let secret = "sample-signing-secret";
+    let slack =
+        Slack::new(Options { signing_secret: Some(secret.into()), ..Options::deterministic(1) }).unwrap();
+    let settings = Settings::from_iter([
+        ("SLACK_SIGNING_SECRET", secret),
+        ("SLACK_BOT_TOKEN", &slack.bot_token()),
+        ("SLACK_API_BASE_URL", &slack.api_base_url()),
+        ("TELEGRAM_WEBHOOK_SECRET", "sample-webhook-secret"),
+    ]);
+    let twins = Twins::in_memory(Clock::simulated(Timestamp(1_800_000_000_000)));
+    let mut options = RuntimeOptions::new(Agent::from_files(AGENT_FILES).unwrap(), twins, settings);
+    let api = slack.clone();
+    options.transport = Some(Arc::new(move |request| {
+        let api = api.clone();
+        async move { api.call(request).await }.boxed()
+    }));
+    (slack, options)
+}
+
+async fn start(slack: &Slack, options: &RuntimeOptions) -> Runtime {
+    let runtime = Runtime::start(options.clone()).await.unwrap();
+    let ingress = runtime.ingress().clone();
+    slack.connect(Endpoint::callback(move |request| {
+        let ingress = ingress.clone();
+        async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
+    }));
+    runtime
+}

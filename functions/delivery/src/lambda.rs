@@ -1,0 +1,43 @@
+//! The delivery function on Lambda.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use threadline_agent::Agent;
+use threadline_aws::lambda::{self, Handler};
+use threadline_aws::{Function, Received};
+use threadline_protocol::Timestamp;
+
+use crate::{Delivery, Extensions, Ports};
+
+/// The whole of a `delivery` binary: `fn main() -> ExitCode { serve(extensions) }`.
+pub fn serve(extensions: Extensions) -> ExitCode {
+    lambda::main(Function::Delivery, |stack| async move {
+        let blobs = stack.blobs()?;
+        let ports = Ports {
+            threads: stack.table("THREADS_TABLE")?,
+            deliveries: Arc::new(stack.queue("DELIVERIES_QUEUE_URL")?),
+            turns: Arc::new(stack.queue("TURNS_QUEUE_URL")?),
+            timers: stack.timers()?,
+            blobs: blobs.clone(),
+            secrets: stack.secrets(Function::Delivery),
+            public_url: stack.public_url()?,
+            // Other instances are running, and their leases hold.
+            leases_void_before: None,
+            transport: None,
+        };
+        let delivery =
+            Delivery::new(Arc::new(Agent::load_deployed(stack.agent_dir())?), extensions, ports).await?;
+        lambda::serve(delivery, &*blobs).await
+    })
+}
+
+impl Handler for Delivery {
+    async fn batch(&self, _: &str, batch: Vec<Received>, deadline: Timestamp) -> Vec<String> {
+        self.deliver(batch, deadline).await
+    }
+
+    async fn invoke(&self, payload: &[u8]) -> String {
+        Delivery::invoke(self, payload).await
+    }
+}

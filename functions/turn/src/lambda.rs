@@ -1,0 +1,54 @@
+//! The turn function on Lambda. One binary is deployed twice, and an event's queue decides its work.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use threadline_agent::Agent;
+use threadline_aws::lambda::{self, Handler};
+use threadline_aws::{Function, Received};
+use threadline_protocol::Timestamp;
+
+use crate::{Extensions, Ports, Turn};
+
+/// The whole of a `turn` binary: `fn main() -> ExitCode { serve(extensions) }`.
+pub fn serve(extensions: Extensions) -> ExitCode {
+    lambda::main(Function::Turn, |stack| async move {
+        let runs = stack.queue("RUNS_QUEUE_URL")?;
+        let runs_queue = runs.name().to_owned();
+        let blobs = stack.blobs()?;
+        let ports = Ports {
+            sessions: stack.table("SESSIONS_TABLE")?,
+            turns: Arc::new(stack.queue("TURNS_QUEUE_URL")?),
+            timers_queue: Arc::new(stack.queue("TIMERS_QUEUE_URL")?),
+            runs: Arc::new(runs),
+            deliveries: Arc::new(stack.queue("DELIVERIES_QUEUE_URL")?),
+            timers: stack.timers()?,
+            blobs: blobs.clone(),
+            delivery: stack.function("DELIVERY_FUNCTION")?,
+            secrets: stack.secrets(Function::Turn),
+            public_url: stack.public_url()?,
+        };
+        let turn = Turn::new(Arc::new(Agent::load_deployed(stack.agent_dir())?), extensions, ports).await?;
+        lambda::serve(Routed { turn: &turn, runs_queue: &runs_queue }, &*blobs).await
+    })
+}
+
+/// Runs sessions for the queue named `runs_queue`, and admits inputs from any other.
+pub struct Routed<'a> {
+    pub turn: &'a Turn,
+    pub runs_queue: &'a str,
+}
+
+impl Handler for Routed<'_> {
+    async fn batch(&self, queue: &str, batch: Vec<Received>, deadline: Timestamp) -> Vec<String> {
+        if queue == self.runs_queue {
+            self.turn.run(batch, deadline).await
+        } else {
+            self.turn.admit(batch, deadline).await
+        }
+    }
+
+    async fn invoke(&self, payload: &[u8]) -> String {
+        self.turn.invoke(payload).await
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    threadline_turn::lambda::serve(Default::default())
+}
