@@ -1,1 +1,126 @@
 //! A durable AI agent in Slack, on AWS Lambda.
+//!
+//! An agent is a folder, and needs no Rust. This crate adds what a folder cannot say: [`Tool`]s that
+//! the model calls, [`Hooks`] that decide who starts a turn, and [`Renderer`]s that change what
+//! people see. `threadline init DIR --rust` makes a project that is set up for it.
+//!
+//! ```no_run
+//! use schemars::JsonSchema;
+//! use serde::Deserialize;
+//! use threadline::{App, Approval, Tool};
+//!
+//! #[derive(Deserialize, JsonSchema)]
+//! struct Restart {
+//!     /// The service's name, such as `billing`.
+//!     service: String,
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     let restart = Tool::new("restart", "Restart a service.", async |input: Restart, _| {
+//!         Ok(format!("Restarted {}.", input.service))
+//!     });
+//!     threadline::cli(App::new().tool(restart.approval(Approval::Always)))
+//! }
+//! ```
+//!
+//! One [`App`] serves in three places: [`cli`] runs it locally and deploys it, [`lambda`] is its
+//! functions on AWS, and [`testing`] drives it in a test. The first and the last need the default
+//! feature `dev`.
+
+#![warn(missing_docs)]
+
+mod app;
+#[cfg(feature = "dev")]
+pub mod testing;
+
+pub use app::App;
+pub use async_trait::async_trait;
+pub use schemars;
+pub use secrecy::{ExposeSecret, SecretString};
+pub use serde_json::{Value, json};
+pub use threadline_delivery::{Context, Next, RenderResult, Renderer, Reply};
+pub use threadline_protocol::{Audience, Principal, SessionId};
+pub use threadline_tools::{Approval, Output, Tool, ToolContext, ToolError};
+pub use threadline_turn::Tailoring;
+pub use threadline_turn::hooks::{HookContext, Hooks, Verdict};
+
+/// What a [`Tool`] meets beyond its input: questions to a person, and the Slack actions.
+pub mod tools {
+    pub use threadline_protocol::{Question, QuestionOption, RequestRoute};
+    pub use threadline_tools::{MessageRef, SeamError, SlackHandle, UploadedFile, User};
+}
+
+/// What [`Hooks`] are given, and what they can reach.
+pub mod hooks {
+    pub use threadline_protocol::{Choice, RequestId, Target};
+    pub use threadline_tools::SeamError;
+    pub use threadline_turn::hooks::{
+        Admission, CallbackQuery, ContextError, HookContext, HookError, Hooks, IncomingEvent,
+        IncomingMessage, InputResponse, Interaction, Platform, ShortcutCall, SlackApi, SlashCall, Verdict,
+    };
+}
+
+/// What a [`Renderer`] is given, and helpers that keep foreign text as text.
+pub mod render {
+    pub use threadline_delivery::{ApiError, Incoming, Posted, RenderError};
+    pub use threadline_protocol::{
+        ActionInfo, ActionStatus, Event, ReplyKind, Request, RequestKind, RequestOutcome, Status, TaskInfo,
+        TaskOutcome, TurnInfo, TurnOutcome,
+    };
+    pub use threadline_slack::outbound::{
+        ActionView, Blocker, BlockerKind, CardState, CardView, Message, TaskStatus, TaskView, escape_mrkdwn,
+        inert, literal, mention, plain_text,
+    };
+
+    /// The buttons of approvals and questions. Those that an author posts resume the session too.
+    pub mod controls {
+        pub use threadline_slack::controls::{ACTION_PREFIX, Click, block, decode_click, is_ours};
+    }
+}
+
+/// For a provider that Threadline does not speak. See [`App::model`].
+pub mod model {
+    pub use threadline_model::{Delta, Model, ModelError, ModelErrorKind, ModelRequest};
+    pub use threadline_protocol::CallId;
+    pub use threadline_protocol::history::{
+        Completion, Entry, Part, Stop, ToolCall, ToolResult, ToolSpec, Usage, UserEntry,
+    };
+}
+
+/// The `main` of each Lambda function. `threadline deploy` builds binaries of these three names.
+///
+/// ```no_run
+/// // src/bin/turn.rs
+/// fn main() -> std::process::ExitCode {
+///     threadline::lambda::turn(threadline::App::new())
+/// }
+/// ```
+pub mod lambda {
+    use std::process::ExitCode;
+
+    use crate::App;
+
+    /// Verifies, stores and acknowledges requests. It runs none of an author's code.
+    pub fn ingress() -> ExitCode {
+        threadline_ingress::lambda::serve()
+    }
+
+    /// Runs the app's hooks, model and tools. It cannot read a bot token.
+    pub fn turn(app: App) -> ExitCode {
+        threadline_turn::lambda::serve(app.turn)
+    }
+
+    /// Runs the app's renderers, and posts.
+    pub fn delivery(app: App) -> ExitCode {
+        threadline_delivery::lambda::serve(app.delivery)
+    }
+}
+
+/// The `threadline` command, with `app` in it. With no arguments it runs `dev`.
+#[cfg(feature = "dev")]
+pub fn cli(app: App) -> std::process::ExitCode {
+    threadline_cli::run(threadline_cli::Program {
+        library_dir: env!("CARGO_MANIFEST_DIR"),
+        extensions: Some((app.turn, app.delivery)),
+    })
+}

@@ -1,0 +1,229 @@
+//! The command line. These doc comments are the `--help`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use url::Url;
+
+pub(crate) const DEFAULT_AGENT_DIR: &str = "agent";
+pub(crate) const DEFAULT_DATA_DIR: &str = ".threadline";
+
+const FIRST_STEPS: &str = "\
+Start here:
+  threadline init my-agent
+  cd my-agent
+  threadline dev";
+
+/// A durable AI agent in Slack, on AWS Lambda
+#[derive(Parser)]
+#[command(name = "threadline", version, after_help = FIRST_STEPS)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Create a project with an agent in it
+    ///
+    /// The agent is DIR/agent. No existing file is changed.
+    Init(Init),
+    /// Run the agent on this machine, reloading it when its folder changes
+    ///
+    /// Without SLACK_BOT_TOKEN, Slack is simulated: open the printed address in a browser. With
+    /// SLACK_APP_TOKEN too, it connects to your workspace by Socket Mode.
+    Dev(Dev),
+    /// Check the agent folder and the settings
+    Check(ProjectArgs),
+    /// Print the Slack app manifest, with the scopes and events that the agent needs
+    Manifest(Manifest),
+    /// Build the functions, and create or update their stack on AWS
+    ///
+    /// Secrets come from .env and the environment. One that is not given keeps its stored value.
+    Deploy(Deploy),
+    /// Build a template and archives for `sam deploy`, without calling AWS
+    Bundle(Bundle),
+    /// Store secrets in a deployed stack, without deploying code
+    ///
+    /// Running functions pick them up within five minutes.
+    Secrets(Secrets),
+    /// Check a deployment end to end, and say where an event would stop
+    Doctor(StackArgs),
+    /// List, show, export and delete sessions
+    Sessions(Sessions),
+    /// Put dead letters back on their queues
+    Redrive(Redrive),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct ProjectArgs {
+    /// The agent's folder
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_AGENT_DIR, global = true)]
+    pub agent: PathBuf,
+    /// Settings and secrets [default: .env beside the agent's folder, or else here]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub env_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct StackArgs {
+    #[command(flatten)]
+    pub project: ProjectArgs,
+    /// The CloudFormation stack [default: THREADLINE_STACK, or else threadline-<the agent's name>]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub stack: Option<String>,
+    /// The AWS region [default: AWS_REGION, or else the profile's]
+    #[arg(long, global = true)]
+    pub region: Option<String>,
+    /// The AWS profile [default: the AWS CLI's usual credentials]
+    #[arg(long, global = true)]
+    pub profile: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// The project's folder, which is created if need be
+    pub dir: PathBuf,
+    /// Add a Rust project, for tools, hooks and renderers of your own
+    #[arg(long)]
+    pub rust: bool,
+    /// Also serve Telegram, for these people: user ids with commas between, or `anyone`
+    #[arg(long, value_name = "WHO", value_parser = crate::init::telegram_allow)]
+    pub telegram: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Dev {
+    #[command(flatten)]
+    pub project: ProjectArgs,
+    /// The port on 127.0.0.1; 0 takes any free one
+    #[arg(long, value_name = "N", default_value_t = 3000)]
+    pub port: u16,
+    /// Where sessions and queues are kept
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA_DIR)]
+    pub data: PathBuf,
+}
+
+#[derive(Args)]
+pub(crate) struct Manifest {
+    #[command(flatten)]
+    pub project: ProjectArgs,
+    /// The request URL that `deploy` printed [default: Socket Mode, for `dev`]
+    #[arg(long)]
+    pub url: Option<Url>,
+    /// One of `[slack] endpoints`, in place of the main bot
+    #[arg(long, value_name = "NAME")]
+    pub endpoint: Option<String>,
+    /// Let several workspaces install the app [default: when SLACK_CLIENT_ID is set]
+    #[arg(long, requires = "url")]
+    pub oauth: bool,
+    /// Print a link that creates the app in Slack, in place of the JSON
+    #[arg(long)]
+    pub link: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Build {
+    /// Take ingress, turn and delivery from this folder, in place of building them
+    #[arg(long, value_name = "DIR")]
+    pub binaries: Option<PathBuf>,
+    /// What to build for [default: the stack's, or else arm64]
+    #[arg(long, conflicts_with = "binaries")]
+    pub arch: Option<Architecture>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Architecture {
+    #[default]
+    Arm64,
+    #[value(name = "x86_64")]
+    X86_64,
+}
+
+#[derive(Args)]
+pub(crate) struct Deploy {
+    #[command(flatten)]
+    pub secrets: Secrets,
+    #[command(flatten)]
+    pub build: Build,
+    /// Set one of the template's parameters, such as AlarmEmail=me@example.com; later deploys keep it
+    #[arg(long = "parameter", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub parameters: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub(crate) struct Bundle {
+    #[command(flatten)]
+    pub project: ProjectArgs,
+    #[command(flatten)]
+    pub build: Build,
+    /// Where to write
+    #[arg(long, value_name = "DIR", default_value = "target/bundle")]
+    pub out: PathBuf,
+}
+
+#[derive(Args)]
+pub(crate) struct Secrets {
+    #[command(flatten)]
+    pub stack: StackArgs,
+    /// Remove a stored secret
+    #[arg(long, value_name = "NAME")]
+    pub unset: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Sessions {
+    #[command(subcommand)]
+    pub action: Option<SessionAction>,
+    #[command(flatten)]
+    pub stack: StackArgs,
+    /// Read what `dev` keeps in DIR, in place of a stack
+    #[arg(long, value_name = "DIR", global = true, conflicts_with_all = ["stack", "local"])]
+    pub data: Option<PathBuf>,
+    /// The same as --data .threadline
+    #[arg(long, global = true, conflicts_with = "stack")]
+    pub local: bool,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SessionAction {
+    /// List sessions, the latest first (the default)
+    List,
+    /// Show one session as a timeline
+    Show {
+        /// A session's id, or an error id from Slack or the log
+        id: String,
+    },
+    /// Print all that is kept of one session, as JSON
+    Export {
+        /// A session's id, or an error id from Slack or the log
+        id: String,
+    },
+    /// Delete a session with its history, tasks and files; Slack's messages stay
+    Delete {
+        /// A session's id, or an error id from Slack or the log
+        id: String,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Redrive {
+    #[command(flatten)]
+    pub stack: StackArgs,
+    /// Only count them
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}

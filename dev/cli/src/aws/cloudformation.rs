@@ -1,0 +1,261 @@
+//! Reading a stack, and changing it through a change set.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use aws_sdk_cloudformation::Client;
+use aws_sdk_cloudformation::config::retry::RetryConfig;
+use aws_sdk_cloudformation::config::timeout::TimeoutConfig;
+use aws_sdk_cloudformation::config::{Region, StalledStreamProtectionConfig};
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+use aws_sdk_cloudformation::types::{
+    Capability, ChangeSetStatus, ChangeSetType, ExecutionStatus, Parameter, StackEvent,
+};
+use threadline_aws::{Aws, Clock, sdk_http_client};
+use url::Url;
+
+use super::sdk_failure;
+use crate::project::Values;
+use crate::terminal::{Progress, one_line};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const CALL_ATTEMPTS: u32 = 6;
+const FIRST_POLL: Duration = Duration::from_millis(100);
+const SLOWEST_POLL: Duration = Duration::from_secs(3);
+
+/// Holds a change set and no resources.
+const IN_REVIEW: &str = "REVIEW_IN_PROGRESS";
+/// Its creation failed and was undone. It can only be deleted.
+const ROLLED_BACK: &str = "ROLLBACK_COMPLETE";
+
+pub(crate) struct Stack {
+    pub name: String,
+    pub status: String,
+    pub parameters: Values,
+    outputs: Values,
+}
+
+impl Stack {
+    pub(crate) fn was_created(&self) -> bool {
+        ![IN_REVIEW, ROLLED_BACK].contains(&self.status.as_str())
+    }
+
+    pub(crate) fn is_changing(&self) -> bool {
+        self.status.ends_with("_IN_PROGRESS") && self.status != IN_REVIEW
+    }
+
+    pub(crate) fn output(&self, key: &str) -> Result<&str> {
+        let Self { name, status, .. } = self;
+        self.outputs.get(key).map(String::as_str).with_context(|| {
+            if self.is_changing() {
+                return format!("stack {name} is {status}: wait for that to end");
+            }
+            format!(
+                "stack {name} ({status}) has no output {key}, so it is not Threadline's: pass another --stack"
+            )
+        })
+    }
+
+    pub(crate) fn public_url(&self) -> Result<Url> {
+        self.output("PublicUrl")?.parse().context("the stack's PublicUrl is not a URL")
+    }
+
+    pub(crate) fn serves_telegram(&self) -> bool {
+        self.parameters.get("Telegram").is_some_and(|value| value == "true")
+    }
+}
+
+pub(crate) enum Template {
+    Body(String),
+    /// In S3, where it may be twenty times as large.
+    Url(String),
+}
+
+pub(crate) struct Change<'a> {
+    pub stack_name: &'a str,
+    pub template: Template,
+    pub parameters: Values,
+}
+
+pub(crate) struct CloudFormation(Client);
+
+impl CloudFormation {
+    pub(crate) fn new(aws: &Aws) -> Self {
+        let mut config = aws_sdk_cloudformation::Config::builder()
+            .behavior_version_latest()
+            .region(Region::new(aws.region.clone()))
+            .credentials_provider(aws.credentials.clone())
+            .http_client(sdk_http_client(aws.http.clone()))
+            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+            .retry_config(
+                RetryConfig::standard().with_max_attempts(CALL_ATTEMPTS).with_initial_backoff(FIRST_POLL),
+            )
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(CALL_TIMEOUT).build());
+        config.set_endpoint_url(aws.endpoint.as_ref().map(Url::to_string));
+        Self(Client::from_conf(config.build()))
+    }
+
+    pub(crate) async fn describe(&self, name: &str) -> Result<Option<Stack>> {
+        let stacks = match self.0.describe_stacks().stack_name(name).send().await {
+            Ok(output) => output.stacks.unwrap_or_default(),
+            Err(error) if error.message().is_some_and(|message| message.contains("does not exist")) => {
+                Vec::new()
+            }
+            Err(error) => return Err(sdk_failure("read the stack")(error)),
+        };
+        let stack = stacks.into_iter().next().map(|stack| Stack {
+            name: name.to_owned(),
+            status: stack.stack_status.map(|status| status.to_string()).unwrap_or_default(),
+            parameters: (stack.parameters.into_iter().flatten())
+                .filter_map(|parameter| parameter.parameter_key.zip(parameter.parameter_value))
+                .collect(),
+            outputs: (stack.outputs.into_iter().flatten())
+                .filter_map(|output| output.output_key.zip(output.output_value))
+                .collect(),
+        });
+        Ok(stack.filter(|stack| stack.status != "DELETE_COMPLETE"))
+    }
+
+    /// Creates or updates the stack. Gives it as it then is, and whether anything changed.
+    pub(crate) async fn apply(&self, change: Change<'_>, progress: &Progress) -> Result<(Stack, bool)> {
+        let name = change.stack_name;
+        let mut before = self.settled(name, progress).await?;
+        if before.as_ref().is_some_and(|stack| stack.status == ROLLED_BACK) {
+            self.0
+                .delete_stack()
+                .stack_name(name)
+                .send()
+                .await
+                .map_err(sdk_failure("delete the failed stack"))?;
+            before = self.settled(name, progress).await?;
+        }
+        let before = before.filter(Stack::was_created);
+        let kind = if before.is_some() { ChangeSetType::Update } else { ChangeSetType::Create };
+        let change_set = format!("threadline-{}", Clock::System.now().0);
+        if !self.plan(change, &change_set, kind).await? {
+            return Ok((before.context("a new stack came out empty")?, false));
+        }
+
+        let last_event = self.events(name, None).await?.into_iter().next().and_then(|event| event.event_id);
+        let execute = self.0.execute_change_set().stack_name(name).change_set_name(&change_set);
+        // A failed first deploy then leaves no empty tables behind.
+        execute.retain_except_on_create(true).send().await.map_err(sdk_failure("apply the change set"))?;
+        // The stack may show its old status for a moment yet.
+        for pause in polls() {
+            let described =
+                self.0.describe_change_set().stack_name(name).change_set_name(&change_set).send().await;
+            if !described.is_ok_and(|set| set.execution_status == Some(ExecutionStatus::Available)) {
+                break;
+            }
+            tokio::time::sleep(pause).await;
+        }
+        match self.settled(name, progress).await? {
+            Some(stack) if ["CREATE_COMPLETE", "UPDATE_COMPLETE"].contains(&stack.status.as_str()) => {
+                Ok((stack, true))
+            }
+            after => {
+                let events = self.events(name, last_event.as_deref()).await.unwrap_or_default();
+                let status = after.map_or("gone".to_owned(), |stack| stack.status);
+                bail!(
+                    "stack {name} is {status}, because {}: fix that, and deploy again",
+                    first_failure(&events)
+                )
+            }
+        }
+    }
+
+    /// False if there is nothing to change.
+    async fn plan(&self, change: Change<'_>, change_set: &str, kind: ChangeSetType) -> Result<bool> {
+        let Change { stack_name, template, parameters } = change;
+        let parameter = |(key, value)| Parameter::builder().parameter_key(key).parameter_value(value).build();
+        let request = (self.0.create_change_set().stack_name(stack_name).change_set_name(change_set))
+            .change_set_type(kind)
+            .capabilities(Capability::CapabilityIam)
+            .capabilities(Capability::CapabilityAutoExpand)
+            .set_parameters(Some(parameters.into_iter().map(parameter).collect()));
+        let request = match template {
+            Template::Body(body) => request.template_body(body),
+            Template::Url(url) => request.template_url(url),
+        };
+        request.send().await.map_err(sdk_failure("create a change set"))?;
+
+        for pause in polls() {
+            let request = self.0.describe_change_set().stack_name(stack_name).change_set_name(change_set);
+            let planned = request.send().await.map_err(sdk_failure("read the change set"))?;
+            match planned.status {
+                Some(ChangeSetStatus::CreateComplete) => break,
+                Some(ChangeSetStatus::CreatePending | ChangeSetStatus::CreateInProgress) => {}
+                _ => {
+                    // A stack takes only so many, and a failed one is of no use.
+                    let _ = self
+                        .0
+                        .delete_change_set()
+                        .stack_name(stack_name)
+                        .change_set_name(change_set)
+                        .send()
+                        .await;
+                    let reason = planned.status_reason.unwrap_or_default();
+                    if reason.contains("didn't contain changes") || reason.contains("No updates are to be") {
+                        return Ok(false);
+                    }
+                    bail!(
+                        "CloudFormation refused the change, so nothing was deployed: {}",
+                        one_line(&reason)
+                    );
+                }
+            }
+            tokio::time::sleep(pause).await;
+        }
+        Ok(true)
+    }
+
+    /// Waits for whatever is under way.
+    async fn settled(&self, name: &str, progress: &Progress) -> Result<Option<Stack>> {
+        for pause in polls() {
+            match self.describe(name).await? {
+                Some(stack) if stack.is_changing() => {
+                    let latest =
+                        self.events(name, None).await.ok().and_then(|events| events.into_iter().next());
+                    progress.update(latest.map_or(stack.status, |event| {
+                        format!("{} {}", event.logical_resource_id().unwrap_or_default(), status_of(&event))
+                    }));
+                }
+                stack => return Ok(stack),
+            }
+            tokio::time::sleep(pause).await;
+        }
+        unreachable!("the polls never end")
+    }
+
+    /// The latest first: all since the event `after`, or else one page.
+    async fn events(&self, name: &str, after: Option<&str>) -> Result<Vec<StackEvent>> {
+        let mut pages = self.0.describe_stack_events().stack_name(name).into_paginator().send();
+        let mut events = Vec::new();
+        while let Some(page) = pages.try_next().await.map_err(sdk_failure("read the stack's events"))? {
+            events.extend(page.stack_events.unwrap_or_default());
+            let Some(after) = after else { break };
+            if let Some(end) = events.iter().position(|event| event.event_id() == Some(after)) {
+                events.truncate(end);
+                break;
+            }
+        }
+        Ok(events)
+    }
+}
+
+fn polls() -> impl Iterator<Item = Duration> {
+    std::iter::successors(Some(FIRST_POLL), |pause| Some((*pause * 3 / 2).min(SLOWEST_POLL)))
+}
+
+fn status_of(event: &StackEvent) -> &str {
+    event.resource_status().map_or("", |status| status.as_str())
+}
+
+/// The failures after the first are only its echoes.
+fn first_failure(latest_first: &[StackEvent]) -> String {
+    let first = latest_first.iter().rfind(|event| status_of(event).ends_with("_FAILED"));
+    first.map_or("of a failure that its events in the CloudFormation console show".into(), |event| {
+        let reason = one_line(event.resource_status_reason().unwrap_or_default());
+        format!("{} failed ({reason})", event.logical_resource_id().unwrap_or_default())
+    })
+}

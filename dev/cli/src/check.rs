@@ -1,0 +1,44 @@
+//! `threadline check`.
+
+use anyhow::{Result, ensure};
+use threadline_agent::Agent;
+
+use crate::args::ProjectArgs;
+use crate::project::{Project, Values};
+use crate::terminal::{count, say, tell};
+
+pub(crate) fn run(args: &ProjectArgs) -> Result<()> {
+    let project = Project::open(args)?;
+    let agent = project.agent()?;
+    require_telegram_choice(&project, &agent, &project.settings)?;
+    // No error: a pipeline may check an agent without holding its secrets.
+    for name in missing_secrets(&agent, &project.settings) {
+        tell(format_args!("note: {name} is not set: add it to .env before `dev` or the first `deploy`"));
+    }
+    let parts = [
+        (agent.builtin_tools.len() + agent.http_tools.len(), "tool"),
+        (agent.connections.len(), "connection"),
+        (agent.skills.len(), "skill"),
+        (agent.subagents.len(), "subagent"),
+        (agent.schedules.len(), "schedule"),
+    ];
+    let parts = parts.into_iter().filter(|(number, _)| *number > 0);
+    let parts: String = parts.map(|(number, noun)| format!(", {}", count(number, noun))).collect();
+    say(format_args!("{} is valid: model {}{parts}", agent.name, agent.model.name));
+    Ok(())
+}
+
+pub(crate) fn require_telegram_choice(project: &Project, agent: &Agent, settings: &Values) -> Result<()> {
+    let is_on =
+        ["TELEGRAM_BOT_TOKEN", "TELEGRAM_WEBHOOK_SECRET"].iter().any(|name| settings.contains_key(*name));
+    ensure!(
+        !is_on || agent.telegram.allow.is_some(),
+        "{}: Telegram is on, and anyone there can find a bot: add [telegram] allow = [user ids], or \"anyone\"",
+        project.agent_dir.join("agent.toml").display()
+    );
+    Ok(())
+}
+
+pub(crate) fn missing_secrets(agent: &Agent, settings: &Values) -> Vec<String> {
+    agent.required_secret_names().into_iter().filter(|name| !settings.contains_key(name)).collect()
+}

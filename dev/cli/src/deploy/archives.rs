@@ -1,0 +1,93 @@
+//! The functions' zip archives. The same inputs give the same bytes, so an unchanged function is
+//! neither uploaded nor restarted.
+
+use std::fs;
+use std::io::{Cursor, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use threadline_agent::read_folder;
+use threadline_aws::Function;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, DateTime, ZipWriter};
+
+use crate::args::Architecture;
+
+/// Lambda's limit on a function's unpacked files.
+const UNPACKED_MAX_BYTES: usize = 250 << 20;
+
+pub(crate) struct Archives {
+    pub architecture: Architecture,
+    pub zips: Vec<(Function, Bytes)>,
+}
+
+/// Each function's binary: `NAME` as Cargo leaves it, or `NAME/bootstrap` as cargo-lambda does.
+pub(crate) fn locate(dir: &Path) -> Result<Vec<(Function, PathBuf)>> {
+    let find = |function: Function| {
+        let plain = dir.join(function.name());
+        let path = [plain.join("bootstrap"), plain].into_iter().find(|path| path.is_file());
+        let path = path.with_context(|| {
+            format!(
+                "{} has neither {function} nor {function}/bootstrap: build it, or leave out --binaries",
+                dir.display()
+            )
+        })?;
+        Ok((function, path))
+    };
+    Function::ALL.into_iter().map(find).collect()
+}
+
+impl Archives {
+    pub(crate) fn pack(binaries_dir: &Path, agent_dir: &Path) -> Result<Self> {
+        // What the loader reads and nothing else: no `.env`, and no hidden file.
+        let agent_files = read_folder(agent_dir)?;
+        let (mut architectures, mut zips) = (Vec::new(), Vec::new());
+        for (function, path) in locate(binaries_dir)? {
+            let binary = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            architectures.push(architecture_of(&binary, &path)?);
+            let files = if function == Function::Ingress { &[][..] } else { &agent_files };
+            let size = binary.len() + files.iter().map(|(_, content)| content.len()).sum::<usize>();
+            ensure!(
+                size <= UNPACKED_MAX_BYTES,
+                "{} is over Lambda's 250 MB: build it with --release",
+                path.display()
+            );
+            zips.push((function, zip(&binary, files)?));
+        }
+        architectures.dedup();
+        let [architecture] = architectures[..] else {
+            bail!(
+                "the binaries in {} are for different processors: build all three together",
+                binaries_dir.display()
+            )
+        };
+        Ok(Self { architecture, zips })
+    }
+}
+
+fn architecture_of(binary: &[u8], path: &Path) -> Result<Architecture> {
+    // An ELF header names its machine at offset 18.
+    match binary.strip_prefix(b"\x7fELF").and(binary.get(18..20)) {
+        Some([0xb7, 0]) => Ok(Architecture::Arm64),
+        Some([0x3e, 0]) => Ok(Architecture::X86_64),
+        _ => {
+            bail!("{} is not a Linux binary for arm64 or x86_64: build it with cargo-lambda", path.display())
+        }
+    }
+}
+
+fn zip(binary: &[u8], agent_files: &[(String, Bytes)]) -> Result<Bytes> {
+    // Unoptimised, as under `cargo run`, compressing takes longer than the upload that it would save.
+    let method = if cfg!(debug_assertions) { CompressionMethod::Stored } else { CompressionMethod::Deflated };
+    let options =
+        SimpleFileOptions::default().compression_method(method).last_modified_time(DateTime::DEFAULT);
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    zip.start_file("bootstrap", options.unix_permissions(0o755))?;
+    zip.write_all(binary)?;
+    for (path, content) in agent_files {
+        zip.start_file(format!("agent/{path}"), options.unix_permissions(0o644))?;
+        zip.write_all(content)?;
+    }
+    Ok(zip.finish()?.into_inner().into())
+}

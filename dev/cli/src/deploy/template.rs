@@ -1,0 +1,137 @@
+//! The SAM template, fitted to one agent.
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Map, Value, json};
+use threadline_agent::Agent;
+use threadline_aws::Function;
+use threadline_protocol::{Intake, digest, wire};
+
+use crate::args::Architecture;
+use crate::aws;
+use crate::project::Values;
+
+/// A new value restarts the functions, which would otherwise keep the old secrets for minutes.
+pub(crate) const SECRETS_REVISION: &str = "SecretsRevision";
+
+/// The parameters that `deploy` works out, and what decides each.
+const DERIVED: [(&str, &str); 4] = [
+    ("Architecture", "--arch"),
+    ("Bedrock", "the provider in agent.toml"),
+    ("Telegram", "TELEGRAM_BOT_TOKEN"),
+    (SECRETS_REVISION, "the secrets"),
+];
+
+pub(crate) struct StackTemplate(Value);
+
+impl StackTemplate {
+    pub(crate) fn for_agent(agent: &Agent) -> Self {
+        let mut template: Value =
+            serde_saphyr::from_str(include_str!("../../template.yaml")).expect("the template is plain YAML");
+        for schedule in &agent.schedules {
+            let name = schedule.name.clone();
+            // Scheduler fills in the time, which identifies the run however often it is delivered.
+            let input =
+                wire::encode(&Intake::Schedule { name, due: "<aws.scheduler.scheduled-time>".into() });
+            for (nth, expression) in schedule.eventbridge_expressions().into_iter().enumerate() {
+                let id = format!("Cron{:.16}{nth}", digest(&[&schedule.name]));
+                template["Resources"][&id] = json!({
+                    "Type": "AWS::Scheduler::Schedule",
+                    "Properties": {
+                        "Name": id,
+                        "Description": format!("schedules/{}.md", schedule.name),
+                        "GroupName": { "Ref": "ScheduleGroup" },
+                        "ScheduleExpression": expression,
+                        "ScheduleExpressionTimezone": schedule.timezone,
+                        "FlexibleTimeWindow": { "Mode": "OFF" },
+                        "Target": {
+                            "Arn": { "Fn::GetAtt": ["TimersQueue", "Arn"] },
+                            "RoleArn": { "Fn::GetAtt": ["SchedulerRole", "Arn"] },
+                            "Input": input,
+                        },
+                    },
+                });
+            }
+        }
+        Self(template)
+    }
+
+    /// Points every function that runs this binary at `uri`.
+    pub(crate) fn set_code(&mut self, function: Function, uri: &str) {
+        let built = format!("/{function}/bootstrap.zip");
+        let resources = self.0["Resources"].as_object_mut().into_iter().flat_map(Map::values_mut);
+        for code in resources.filter_map(|resource| resource.pointer_mut("/Properties/CodeUri")) {
+            if code.as_str().is_some_and(|path| path.ends_with(&built)) {
+                *code = uri.into();
+            }
+        }
+    }
+
+    pub(crate) fn set_defaults(&mut self, defaults: Values) {
+        for (name, value) in defaults {
+            self.0["Parameters"][name]["Default"] = value.into();
+        }
+    }
+
+    fn parameter_names(&self) -> impl Iterator<Item = &str> {
+        self.0["Parameters"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+    }
+
+    /// The operator's `--parameter`s, under the template's own spelling.
+    pub(crate) fn check_parameters(&self, given: &[(String, String)]) -> Result<Values> {
+        let checked = |(name, value): &(String, String)| {
+            let Some(name) = self.parameter_names().find(|known| known.eq_ignore_ascii_case(name)) else {
+                let open =
+                    self.parameter_names().filter(|name| DERIVED.iter().all(|(derived, _)| derived != name));
+                bail!(
+                    "the template has no parameter {name}: use one of {}",
+                    open.collect::<Vec<_>>().join(", ")
+                );
+            };
+            if let Some((_, decider)) = DERIVED.iter().find(|(derived, _)| *derived == name) {
+                bail!("the parameter {name} follows from {decider}: change that instead");
+            }
+            check_value(name, value, &self.0["Parameters"][name])?;
+            Ok((name.to_owned(), value.clone()))
+        };
+        given.iter().map(checked).collect()
+    }
+
+    /// A stack's values, without those of parameters that this release no longer has.
+    pub(crate) fn still_declared(&self, mut values: Values) -> Values {
+        values.retain(|name, _| self.parameter_names().any(|known| known == name));
+        values
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        format!("{:#}\n", self.0)
+    }
+}
+
+fn check_value(name: &str, value: &str, declared: &Value) -> Result<()> {
+    if let Some(allowed) = declared["AllowedValues"].as_array() {
+        let allowed: Vec<_> =
+            allowed.iter().map(|it| it.as_str().map_or(it.to_string(), str::to_owned)).collect();
+        ensure!(
+            allowed.iter().any(|it| it == value),
+            "{name} cannot be {value:?}: use one of {}",
+            allowed.join(", ")
+        );
+    }
+    if let (Some(min), Some(max)) = (declared["MinValue"].as_i64(), declared["MaxValue"].as_i64()) {
+        let fits = value.parse().is_ok_and(|number: i64| (min..=max).contains(&number));
+        ensure!(fits, "{name} cannot be {value:?}: use a number from {min} to {max}");
+    }
+    Ok(())
+}
+
+pub(crate) fn derived_parameters(agent: &Agent, architecture: Architecture, secrets: &Values) -> Values {
+    let architecture = match architecture {
+        Architecture::Arm64 => "arm64",
+        Architecture::X86_64 => "x86_64",
+    };
+    Values::from([
+        ("Architecture".into(), architecture.into()),
+        ("Bedrock".into(), aws::is_used_for_models(agent).to_string()),
+        ("Telegram".into(), secrets.contains_key("TELEGRAM_BOT_TOKEN").to_string()),
+    ])
+}

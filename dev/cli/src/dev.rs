@@ -1,0 +1,30 @@
+//! `threadline dev`.
+
+use anyhow::Result;
+use threadline_agent::Agent;
+use threadline_local::Settings;
+use threadline_local::dev::{DevOptions, serve};
+
+use crate::args::Dev;
+use crate::project::Project;
+use crate::{Program, aws, cargo};
+
+pub(crate) async fn run(args: Dev, program: Program) -> Result<()> {
+    let project = Project::open(&args.project)?;
+    project.require_agent_dir()?;
+    if program.extensions.is_none()
+        && let Some(manifest) = cargo::own_manifest(&project)?
+    {
+        return cargo::hand_over(&manifest);
+    }
+    let mut settings: Settings = project.settings.iter().collect();
+    // A function has keys in its environment. Here they may be behind a profile or a single sign-on.
+    if Agent::load_deployed(&project.agent_dir).is_ok_and(|agent| aws::is_used_for_models(&agent)) {
+        for (name, value) in aws::as_settings(&aws::connect(&project, None, None).await?) {
+            settings.set(name, value);
+        }
+    }
+    let (turn, delivery) = program.extensions.unwrap_or_default();
+    let (agent_dir, port, data_dir) = (project.agent_dir, args.port, args.data);
+    Ok(serve(DevOptions { agent_dir, port, data_dir, settings, turn, delivery }).await?)
+}

@@ -1,0 +1,171 @@
+//! `threadline sessions`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Serialize;
+use threadline_aws::{Clock, S3Blobs, Table};
+use threadline_local::Twins;
+use threadline_protocol::text::clip;
+use threadline_protocol::{ErrorId, SessionId, Timestamp};
+use threadline_turn::archive::{Archive, Listed, Timeline, TurnLine};
+
+use crate::args::{DEFAULT_DATA_DIR, SessionAction, Sessions};
+use crate::aws::Target;
+use crate::project::Project;
+use crate::terminal::{Progress, count, one_line, say, tell};
+
+const TITLE_MAX_CHARS: usize = 60;
+const INPUT_MAX_CHARS: usize = 100;
+
+pub(crate) async fn run(args: &Sessions) -> Result<()> {
+    let store = match args.data.as_deref().or(args.local.then_some(Path::new(DEFAULT_DATA_DIR))) {
+        Some(dir) => Store::local(dir)?,
+        None => Store::deployed(args).await.map_err(|error| match Path::new(DEFAULT_DATA_DIR).is_dir() {
+            true => anyhow!("{error:#} (for the sessions of `threadline dev`, pass --local)"),
+            false => error,
+        })?,
+    };
+    let Store { archive, threads } = &store;
+    match args.action.as_ref().unwrap_or(&SessionAction::List) {
+        SessionAction::List => match archive.list().await? {
+            sessions if args.json => say_json(&sessions)?,
+            sessions if sessions.is_empty() => tell("There are no sessions."),
+            sessions => sessions.iter().map(list_line).for_each(say),
+        },
+        SessionAction::Show { id } => {
+            match archive.timeline(&store.find(id).await?).await?.with_context(|| unknown(id))? {
+                timeline if args.json => say_json(&timeline)?,
+                timeline => timeline_lines(&timeline).into_iter().for_each(say),
+            }
+        }
+        SessionAction::Export { id } => {
+            say_json(&archive.export(&store.find(id).await?).await?.with_context(|| unknown(id))?)?;
+        }
+        SessionAction::Delete { id } => {
+            // A task is deleted with its conversation, which would otherwise wait for it.
+            let session = store.find(id).await?.root();
+            threadline_delivery::forget(threads, &session).await?;
+            ensure!(archive.delete(&session).await?, unknown(id));
+            say(format_args!("Deleted {session}."));
+        }
+    }
+    Ok(())
+}
+
+struct Store {
+    archive: Archive,
+    threads: Table,
+}
+
+impl Store {
+    fn local(dir: &Path) -> Result<Self> {
+        let stored = threadline_local::dev::twins_dir(dir);
+        ensure!(
+            stored.is_dir(),
+            "{} has no sessions: name the folder that `threadline dev` used",
+            dir.display()
+        );
+        let twins = Twins::beside(&stored, Clock::System)
+            .with_context(|| format!("cannot read {}", dir.display()))?;
+        Ok(Self { archive: Archive::new(twins.sessions, twins.blobs), threads: twins.threads })
+    }
+
+    async fn deployed(args: &Sessions) -> Result<Self> {
+        let target = Target::of(&args.stack, &Project::open(&args.stack.project)?).await?;
+        let (stack, aws) = (target.deployed().await?, &target.aws);
+        let table = |output| {
+            anyhow::Ok(Table {
+                client: aws.dynamodb(),
+                name: stack.output(output)?.into(),
+                clock: Clock::System,
+            })
+        };
+        let blobs = Arc::new(S3Blobs::new(aws, stack.output("BlobsBucket")?)?);
+        Ok(Self { archive: Archive::new(table("SessionsTable")?, blobs), threads: table("ThreadsTable")? })
+    }
+
+    /// A session's id names its channel before a colon, and an error's is bare digits.
+    async fn find(&self, id: &str) -> Result<SessionId> {
+        if id.contains(':') {
+            return Ok(SessionId::new(id.trim()));
+        }
+        let _progress = Progress::start("Looking for the error");
+        let error = id.trim_matches(|c: char| !c.is_ascii_alphanumeric()).to_ascii_lowercase();
+        ensure!(!error.is_empty() && error.bytes().all(|byte| byte.is_ascii_hexdigit()), unknown(id));
+        self.archive.find_error(&ErrorId::new(error)).await?.with_context(|| unknown(id))
+    }
+}
+
+fn unknown(id: &str) -> String {
+    format!("there is no session or error {id:?}: see `threadline sessions list`")
+}
+
+fn say_json(value: &impl Serialize) -> Result<()> {
+    say(serde_json::to_string_pretty(value)?);
+    Ok(())
+}
+
+fn utc(at: Timestamp) -> String {
+    let at = jiff::Timestamp::from_millisecond(at.0.cast_signed()).unwrap_or_default();
+    at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+fn seconds(ms: u64) -> String {
+    format!("{:.2} s", ms as f64 / 1000.0)
+}
+
+fn after(ms: Option<u64>) -> String {
+    ms.map(|ms| format!(" after {}", seconds(ms))).unwrap_or_default()
+}
+
+fn list_line(listed: &Listed) -> String {
+    let state = if listed.in_turn { "in turn" } else { "idle   " };
+    let title = one_line(&listed.title);
+    format!("{}  {state}  {}  {}", utc(listed.last_active), listed.session, clip(&title, TITLE_MAX_CHARS))
+}
+
+fn timeline_lines(timeline: &Timeline) -> Vec<String> {
+    let mut lines = vec![format!("{}  {}", timeline.session, one_line(&timeline.title))];
+    for turn in &timeline.turns {
+        lines.push(format!("\n{}  turn of {}", utc(turn.started_ms), one_line(turn.caller.as_str())));
+        lines.extend(turn_lines(&timeline.session, turn).into_iter().map(|line| format!("  {line}")));
+    }
+    lines
+}
+
+fn turn_lines(session: &SessionId, turn: &TurnLine) -> Vec<String> {
+    let since_start = |at: Timestamp| at.since(turn.started_ms).as_millis() as u64;
+    let mut lines = Vec::new();
+    for (nth, step) in turn.steps.iter().enumerate() {
+        lines.push(format!(
+            "step {} at {}: model {}, {} in ({} cached), {} out",
+            nth + 1,
+            seconds(since_start(step.at_ms)),
+            seconds(step.model_ms),
+            count(step.input_tokens as usize, "token"),
+            step.cached_tokens,
+            step.output_tokens,
+        ));
+        for call in &step.calls {
+            let input = call.input.as_ref().map(|input| one_line(&input.to_string())).unwrap_or_default();
+            let (name, input) = (one_line(&call.name), clip(&input, INPUT_MAX_CHARS));
+            lines.push(format!("  {name}({input}): {}{}", call.status, after(call.ms)));
+        }
+    }
+    for task in &turn.tasks {
+        let outcome = task
+            .outcome
+            .map_or("working".into(), |outcome| heck::ToSnakeCase::to_snake_case(&*format!("{outcome:?}")));
+        let (title, child) = (one_line(&task.title), session.child(&task.id));
+        lines.push(format!("task {title}: {}{} ({child})", outcome.replace('_', " "), after(task.ms)));
+    }
+    let error = turn.error_id.as_ref().map(|id| format!(", error id {id}")).unwrap_or_default();
+    lines.push(format!(
+        "{}{}{error}",
+        turn.outcome.unwrap_or("running or waiting"),
+        after(turn.ended_ms.map(since_start))
+    ));
+    lines
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    threadline::cli(threadline_examples::app())
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    threadline_cli::run(threadline_cli::Program { library_dir: env!("CARGO_MANIFEST_DIR"), extensions: None })
+}

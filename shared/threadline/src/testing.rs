@@ -1,0 +1,226 @@
+//! Drive an agent against a simulated Slack and a scripted model.
+//!
+//! The three functions are the real ones, over storage in memory. No socket is opened and no key is
+//! needed. Under `#[tokio::test(start_paused = true)]`, retries and timers take no real time.
+//!
+//! ```
+//! use threadline::testing::{ModelReply, TestAgent};
+//! use threadline::{App, Tool, Value, json};
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)]
+//! # async fn main() {
+//! let app = App::new().tool(Tool::new("on_call", "Who is on call?", async |_: Value, _| Ok("Ben")));
+//! let agent = TestAgent::blank(app).await;
+//! agent.script([ModelReply::call("on_call", json!({})), ModelReply::text("Ben is on call.")]);
+//!
+//! let thread = agent.mention("Who is on call?").await;
+//!
+//! assert_eq!(agent.tool_results(), ["Ben"]);
+//! assert_eq!(thread.texts(), ["Ben is on call."]);
+//! # }
+//! ```
+//!
+//! Everything here panics on a mistake in the test, with the cause.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use bytes::Bytes;
+use threadline_agent::{Agent, LoadError};
+use threadline_aws::Clock;
+use threadline_local::{Runtime, RuntimeOptions, Settings, Twins};
+pub use threadline_model::{Reply as ModelReply, ScriptedModel, SeenRequest};
+use threadline_protocol::Timestamp;
+use threadline_protocol::history::Entry;
+use threadline_simulator::{Draft, Endpoint, Options};
+pub use threadline_simulator::{Fault, Message, Person, Slack, When, ids};
+
+use crate::App;
+
+/// A running agent, with the Slack and the model around it. Dropping it stops the agent.
+pub struct TestAgent {
+    /// For other people and channels, modals, faults and the log of API calls.
+    pub slack: Slack,
+    /// Answers in place of every configured model, and remembers what it was asked.
+    pub model: ScriptedModel,
+    runtime: Runtime,
+}
+
+/// How a [`TestAgent`] is to start, where its shortcuts don't suffice.
+#[must_use]
+pub struct Setup {
+    app: App,
+    agent: Result<Agent, LoadError>,
+    model: ScriptedModel,
+    settings: Settings,
+}
+
+impl Setup {
+    /// `app` with the agent in the folder `agent_dir`. Cargo runs a test in its package's folder.
+    pub fn new(app: App, agent_dir: impl AsRef<Path>) -> Self {
+        Self::of(app, Agent::load(agent_dir))
+    }
+
+    /// `app` with an agent made of these paths and contents.
+    pub fn with_files<'a>(app: App, files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        Self::of(app, Agent::from_files(files.into_iter().map(|(path, text)| (path, text.to_owned()))))
+    }
+
+    fn of(app: App, agent: Result<Agent, LoadError>) -> Self {
+        Self { app, agent, model: ScriptedModel::new(), settings: Settings::default() }
+    }
+
+    /// Sets a secret. Neither `.env` nor the environment is read.
+    pub fn secret(mut self, name: &str, value: &str) -> Self {
+        self.settings.set(name, value);
+        self
+    }
+
+    /// Uses this model, such as one that answers by [rule](ScriptedModel::with). Subagents work side
+    /// by side, so they are better served by a rule than by a script.
+    pub fn model(self, model: ScriptedModel) -> Self {
+        Self { model, ..self }
+    }
+
+    /// Starts the agent.
+    pub async fn start(self) -> TestAgent {
+        let Self { app, agent, model, mut settings } = self;
+        let agent = agent.unwrap_or_else(|problems| panic!("the agent is not valid:\n{problems}"));
+        let options = Options::deterministic(0);
+        let epoch = options.epoch.and_then(|epoch| epoch.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+        let twins = Twins::in_memory(Clock::simulated(Timestamp(0) + epoch));
+        let slack = Slack::new(options).expect("a Slack in memory needs no files");
+        settings.set("SLACK_SIGNING_SECRET", slack.signing_secret());
+        settings.set("SLACK_BOT_TOKEN", slack.bot_token());
+        settings.set("SLACK_API_BASE_URL", slack.api_base_url());
+
+        let (App { turn, delivery }, api) = (app.model(model.clone()), slack.clone());
+        let options = RuntimeOptions {
+            turn,
+            delivery,
+            transport: Some(Arc::new(move |request| {
+                let api = api.clone();
+                Box::pin(async move { api.call(request).await })
+            })),
+            ..RuntimeOptions::new(agent, twins, settings)
+        };
+        let runtime = Runtime::start(options).await;
+        let runtime = runtime.unwrap_or_else(|error| panic!("the agent did not start: {error}"));
+        let ingress = runtime.ingress().clone();
+        slack.connect(Endpoint::callback(move |request| {
+            let ingress = ingress.clone();
+            async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
+        }));
+        TestAgent { slack, model, runtime }
+    }
+}
+
+impl TestAgent {
+    /// Starts `app` with the agent in the folder `agent_dir`.
+    pub async fn start(app: App, agent_dir: impl AsRef<Path>) -> Self {
+        Setup::new(app, agent_dir).start().await
+    }
+
+    /// Starts `app` with an agent that has every default.
+    pub async fn blank(app: App) -> Self {
+        let files = [("agent.toml", "[model]\nprovider = \"demo\""), ("instructions.md", "Be helpful.")];
+        Setup::with_files(app, files).start().await
+    }
+
+    /// Queues the model's next answers, one for each step.
+    pub fn script(&self, replies: impl IntoIterator<Item = ModelReply>) {
+        for reply in replies {
+            self.model.push(reply);
+        }
+    }
+
+    /// Ana mentions the bot in a public channel. Returns once the agent has [settled](Self::settle).
+    pub async fn mention(&self, text: &str) -> Thread<'_> {
+        self.send(self.slack.user(ids::ANA).mention(ids::GENERAL, text)).await
+    }
+
+    /// Ana writes to the bot directly. Returns once the agent has [settled](Self::settle).
+    pub async fn dm(&self, text: &str) -> Thread<'_> {
+        self.send(self.slack.user(ids::ANA).dm(text)).await
+    }
+
+    /// Sends any person's message, as in `agent.slack.user(ids::BEN).post(ids::INCIDENTS, "SEV2")`.
+    pub async fn send(&self, draft: Draft) -> Thread<'_> {
+        let posted = draft.await.unwrap_or_else(|impossible| panic!("{impossible}"));
+        self.settle().await;
+        Thread { agent: self, opener: posted.message }
+    }
+
+    /// Fires `schedules/NAME.md` now, and waits until the agent has [settled](Self::settle).
+    pub async fn fire_schedule(&self, name: &str) {
+        let exists = self.runtime.fire_schedule(name).expect("a queue in memory takes every message");
+        assert!(exists, "the agent has no schedule named {name}");
+        self.settle().await;
+    }
+
+    /// Waits until all work is done, or is parked on a person or a timer.
+    pub async fn settle(&self) {
+        self.runtime.idle().await;
+    }
+
+    /// Lets time pass, for a `sleep` or a card's put-off update, and then [settles](Self::settle).
+    pub async fn advance(&self, duration: Duration) {
+        let clock = self.runtime.twins().clock;
+        clock.sleep_until(clock.now() + duration).await;
+        self.settle().await;
+    }
+
+    /// The tool results in the model's latest request, oldest first.
+    pub fn tool_results(&self) -> Vec<String> {
+        let history = self.model.requests().pop().map(|request| request.history).unwrap_or_default();
+        let results = history.into_iter().filter_map(|entry| match entry {
+            Entry::Results(results) => Some(results),
+            _ => None,
+        });
+        results.flatten().map(|result| result.text).collect()
+    }
+}
+
+/// A thread, as the person who opened it sees it.
+pub struct Thread<'a> {
+    agent: &'a TestAgent,
+    /// The person's message.
+    pub opener: Message,
+}
+
+impl Thread<'_> {
+    /// The bot's messages as they are now, oldest first: replies, cards and requests.
+    pub fn messages(&self) -> Vec<Message> {
+        self.agent.slack.bot_replies(&self.opener)
+    }
+
+    /// What a reader sees of each of the [`messages`](Self::messages).
+    pub fn texts(&self) -> Vec<String> {
+        self.messages().iter().map(Message::visible_text).collect()
+    }
+
+    /// The bot's latest message.
+    #[track_caller]
+    pub fn last(&self) -> Message {
+        self.messages().pop().expect("the bot has posted nothing in this thread")
+    }
+
+    /// Mentions the bot again in this thread, and waits until the agent has settled.
+    pub async fn mention(&self, text: &str) {
+        self.agent.send(self.person().mention_in(&self.opener, text)).await;
+    }
+
+    /// Clicks the latest button or option with this label, and waits until the agent has settled.
+    pub async fn click(&self, label: &str) {
+        let offers = |message: &Message| message.controls().iter().any(|control| control == label);
+        let message = self.messages().into_iter().rfind(offers);
+        let message = message.unwrap_or_else(|| panic!("no {label:?} to click in {:#?}", self.texts()));
+        self.person().click(&message, label).await.unwrap_or_else(|impossible| panic!("{impossible}"));
+        self.agent.settle().await;
+    }
+
+    fn person(&self) -> Person {
+        self.agent.slack.user(&self.opener.user)
+    }
+}
