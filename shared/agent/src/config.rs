@@ -52,6 +52,8 @@ pub struct ModelConfig {
     pub prompt_caching: bool,
     /// The name of the secret that holds the key, when it is not the provider's usual one.
     pub api_key_secret: Option<String>,
+    /// How long a response may fall silent. Its start may take three times as long.
+    pub stall_timeout: Duration,
 }
 
 impl ModelConfig {
@@ -59,7 +61,7 @@ impl ModelConfig {
     pub fn new(provider: Provider) -> Self {
         let (name, context_window_tokens) = match provider {
             Provider::OpenAi => ("gpt-5", 128_000),
-            Provider::Anthropic => ("claude-sonnet-4-6", 200_000),
+            Provider::Anthropic => ("claude-sonnet-5", 200_000),
             Provider::Bedrock => ("global.anthropic.claude-sonnet-4-6", 200_000),
             Provider::Demo => ("demo", 200_000),
         };
@@ -72,6 +74,7 @@ impl ModelConfig {
             reasoning: None,
             prompt_caching: true,
             api_key_secret: None,
+            stall_timeout: Duration::from_secs(60),
         }
     }
 

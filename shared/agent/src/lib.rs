@@ -6,6 +6,7 @@ mod config;
 mod cron;
 mod error;
 mod load;
+pub mod manifest;
 mod secrets;
 #[cfg(test)]
 mod tests;

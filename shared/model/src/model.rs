@@ -59,3 +59,19 @@ pub enum ModelErrorKind {
     /// The key is missing or wrong, or the model does not exist. Only the operator can help.
     Misconfigured,
 }
+
+impl ModelError {
+    pub fn new(kind: ModelErrorKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into() }
+    }
+
+    pub(crate) fn transient(detail: impl Into<String>) -> Self {
+        Self::new(ModelErrorKind::Transient { retry_after: None }, detail)
+    }
+
+    pub(crate) fn misconfigured(detail: impl Into<String>) -> Self {
+        Self::new(ModelErrorKind::Misconfigured, detail)
+    }
+}
+
+pub(crate) type OnDelta<'a> = &'a (dyn for<'d> Fn(Delta<'d>) + Send + Sync);

@@ -47,6 +47,7 @@ pub(super) fn model(table: &Table<'_>, inherited: Option<&ModelConfig>) -> Model
             .or(base.reasoning),
         prompt_caching: table.flag("prompt_caching").unwrap_or(base.prompt_caching),
         api_key_secret: table.get("api_key").and_then(secret_name).or(inherited_key),
+        stall_timeout: table.count("stall_seconds", 1..=600).map_or(base.stall_timeout, Duration::from_secs),
     }
 }
 

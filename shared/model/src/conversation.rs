@@ -1,0 +1,176 @@
+//! The history, borrowed and rearranged as providers demand it.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use base64::display::Base64Display;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use threadline_protocol::history::{Entry, Part, ToolCall, ToolResult, UserEntry};
+use threadline_protocol::{BlobKey, digest};
+
+use crate::ModelRequest;
+
+pub(crate) const PDF: &str = "application/pdf";
+const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+/// In base64 this is 5 MB, the most that Claude takes.
+const MAX_IMAGE_BYTES: usize = 3_750_000;
+const MAX_IMAGES: usize = 20;
+const MAX_PDFS: usize = 5;
+/// In base64, with the text, this stays inside every provider's limit for a request.
+pub(crate) const MAX_FILES_BYTES: usize = 14_000_000;
+const MAX_IDENTIFIER_BYTES: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    User,
+    Assistant,
+}
+
+pub(crate) enum Piece<'a> {
+    Text(Cow<'a, str>),
+    File(File<'a>),
+    Call(&'a ToolCall),
+    Result(&'a ToolResult),
+    Native(&'a Value),
+}
+
+pub(crate) struct File<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) media_type: &'a str,
+    pub(crate) data: Base64<'a>,
+}
+
+/// Encoded as it is written out, so that a file is never copied.
+pub(crate) struct Base64<'a> {
+    pub(crate) prefix: String,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl Serialize for Base64<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}{}", self.prefix, Base64Display::new(self.bytes, &STANDARD)))
+    }
+}
+
+/// The files that fit the provider's limits, newest first. The rest are known by name only.
+pub(crate) struct ShownFiles<'a> {
+    request: ModelRequest<'a>,
+    shown: HashSet<&'a BlobKey>,
+}
+
+impl<'a> ShownFiles<'a> {
+    pub(crate) fn choose(request: ModelRequest<'a>, max_pdf_bytes: usize) -> Self {
+        let newest_first = request.history.iter().rev().flat_map(|entry| match entry {
+            Entry::User(user) => user.files.as_slice(),
+            _ => &[],
+        });
+        let (mut images_left, mut pdfs_left, mut bytes_left) = (MAX_IMAGES, MAX_PDFS, MAX_FILES_BYTES);
+        let mut shown = HashSet::new();
+        for file in newest_first {
+            let (left, max_bytes) = match file.media_type.as_str() {
+                PDF => (&mut pdfs_left, max_pdf_bytes),
+                image if IMAGES.contains(&image) => (&mut images_left, MAX_IMAGE_BYTES),
+                _ => continue,
+            };
+            let size = request.files.get(&file.blob).map_or(0, |bytes| bytes.len());
+            if *left > 0 && (1..=max_bytes.min(bytes_left)).contains(&size) && shown.insert(&file.blob) {
+                *left -= 1;
+                bytes_left -= size;
+            }
+        }
+        Self { request, shown }
+    }
+
+    /// A file that came twice is shown the first time.
+    pub(crate) fn take(&mut self, user: &'a UserEntry) -> Vec<File<'a>> {
+        let files = user.files.iter().filter(|file| self.shown.remove(&file.blob)).map(|file| File {
+            name: &file.name,
+            media_type: &file.media_type,
+            data: Base64 { prefix: String::new(), bytes: &self.request.files[&file.blob] },
+        });
+        files.collect()
+    }
+}
+
+pub(crate) struct Message<'a> {
+    pub(crate) role: Role,
+    pub(crate) pieces: Vec<Piece<'a>>,
+    /// Whether the provider should cache the prompt up to its end.
+    pub(crate) ends_cached_prefix: bool,
+}
+
+/// Messages whose roles alternate, none of them empty.
+///
+/// These providers refuse calls in a request without tools, so then the calls are told as text, and
+/// the reasoning that was signed together with them is left out.
+pub(crate) fn alternating<'a>(
+    request: ModelRequest<'a>,
+    mut files: ShownFiles<'a>,
+    keep_native: impl Fn(&str, &Value) -> bool,
+) -> Vec<Message<'a>> {
+    let has_results = || request.history.iter().any(|entry| matches!(entry, Entry::Results(_)));
+    let as_text = request.tools.is_empty() && has_results();
+    let mut messages: Vec<Message<'a>> = Vec::new();
+    for entry in request.history {
+        let (role, mut pieces): (_, Vec<_>) = match entry {
+            Entry::User(user) => {
+                let files = files.take(user).into_iter().map(Piece::File);
+                (Role::User, files.chain([Piece::Text(user.text.as_str().into())]).collect())
+            }
+            Entry::Results(results) => {
+                let pieces = results.iter().map(|result| match as_text {
+                    true => {
+                        Piece::Text(format!("[Result of {}]\n{}", result.call, result_text(result)).into())
+                    }
+                    false => Piece::Result(result),
+                });
+                (Role::User, pieces.collect())
+            }
+            Entry::Assistant(parts) => {
+                let pieces = parts.iter().filter_map(|part| match part {
+                    Part::Text(text) => Some(Piece::Text(text.as_str().into())),
+                    Part::Call(call) if as_text => Some(Piece::Text(
+                        format!("[Called {} as {} with {}]", call.name, call.id, call.input).into(),
+                    )),
+                    Part::Call(call) => Some(Piece::Call(call)),
+                    Part::Native { dialect, block } => {
+                        (!as_text && keep_native(dialect, block)).then_some(Piece::Native(block))
+                    }
+                });
+                (Role::Assistant, pieces.collect())
+            }
+        };
+        pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.trim().is_empty()));
+        match messages.last_mut() {
+            _ if pieces.is_empty() => {}
+            Some(last) if last.role == role => last.pieces.append(&mut pieces),
+            _ => messages.push(Message { role, pieces, ends_cached_prefix: false }),
+        }
+    }
+    // The last mark writes the cache. The one before it finds the last call's, however many blocks lie between.
+    let users = messages.iter_mut().rev().filter(|message| message.role == Role::User);
+    users.take(2).for_each(|message| message.ends_cached_prefix = true);
+    messages
+}
+
+pub(crate) fn result_text(result: &ToolResult) -> &str {
+    if result.text.trim().is_empty() { "(no output)" } else { &result.text }
+}
+
+/// An id or a name that the provider takes, though another provider or a confused model made it.
+pub(crate) fn identifier(text: &str) -> Cow<'_, str> {
+    let valid = (1..=MAX_IDENTIFIER_BYTES).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
+    if valid { text.into() } else { alias(text).into() }
+}
+
+pub(crate) fn alias(text: &str) -> String {
+    format!("x_{}", digest(&[text]))
+}
+
+pub(crate) fn non_blank(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.trim().is_empty())
+}

@@ -1,0 +1,41 @@
+//! A stand-in for a model, which needs no key or network and shows off each feature.
+//!
+//! What it says is a function of the request alone, so a repeated step repeats exactly.
+
+mod reading;
+mod script;
+
+use async_trait::async_trait;
+use threadline_protocol::history::Completion;
+
+use crate::{Delta, Model, ModelError, ModelRequest};
+
+/// One thing to say for each feature.
+pub const PROMPTS: &[&str] = &[
+    "What can you do?",
+    "Research moving our queue to SQS",
+    "Save a note, with my approval",
+    "Ask me a question",
+    "Run a shell command",
+    "Use a skill",
+    "Think it through: is 1001 prime?",
+    "Answer slowly, so I can stop or steer you",
+    "Sleep for 5 seconds",
+    "What have I said in this thread?",
+    "Write a long report",
+    "Thanks, no reply needed",
+    "Fail on purpose",
+];
+
+pub(crate) struct Demo;
+
+#[async_trait]
+impl Model for Demo {
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        on_delta: &(dyn for<'d> Fn(Delta<'d>) + Send + Sync),
+    ) -> Result<Completion, ModelError> {
+        script::reply(request).play(request.history, on_delta).await
+    }
+}

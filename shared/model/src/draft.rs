@@ -1,0 +1,159 @@
+//! A response while it streams in, in no provider's dialect.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+use threadline_protocol::CallId;
+use threadline_protocol::history::{Completion, Part, Stop, ToolCall, Usage};
+
+use crate::model::OnDelta;
+use crate::{Delta, ModelError, ModelErrorKind, ModelRequest};
+
+/// Several times what any model can write in one response.
+pub(crate) const MAX_RESPONSE_BYTES: usize = 8 * 1024 * 1024;
+const MAX_BLOCKS: usize = 4096;
+
+pub(crate) fn too_large() -> ModelError {
+    let limits = format!("{} MiB or {MAX_BLOCKS} blocks", MAX_RESPONSE_BYTES / 1024 / 1024);
+    ModelError::new(ModelErrorKind::Refused, format!("the response passed its limit of {limits}"))
+}
+
+pub(crate) enum Kind {
+    Text,
+    Reasoning,
+    Call {
+        id: String,
+        name: String,
+    },
+    /// The provider's own block. Any JSON that is streamed for it is its input.
+    Opaque(Value),
+}
+
+pub(crate) struct Block {
+    pub(crate) kind: Kind,
+    /// Words, or a call's arguments.
+    pub(crate) body: String,
+    pub(crate) signature: String,
+}
+
+pub(crate) struct Draft<'a> {
+    pub(crate) blocks: Vec<Block>,
+    /// Where in `blocks` the provider's own indexes lead.
+    positions: HashMap<u64, usize>,
+    pub(crate) stop: Stop,
+    pub(crate) usage: Usage,
+    kept_bytes: usize,
+    /// Sets apart the ids that are made up for this response.
+    history_len: usize,
+    on_delta: OnDelta<'a>,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(request: ModelRequest<'_>, on_delta: OnDelta<'a>) -> Self {
+        Self {
+            blocks: Vec::new(),
+            positions: HashMap::new(),
+            stop: Stop::Done,
+            usage: Usage::default(),
+            kept_bytes: 0,
+            history_len: request.history.len(),
+            on_delta,
+        }
+    }
+
+    pub(crate) fn position(&self, index: u64) -> Option<usize> {
+        self.positions.get(&index).copied()
+    }
+
+    /// Starts a block, which `index` stands for from now on, and returns its position.
+    pub(crate) fn open(&mut self, index: u64, kind: Kind) -> Result<usize, ModelError> {
+        if self.blocks.len() >= MAX_BLOCKS {
+            return Err(too_large());
+        }
+        match &kind {
+            Kind::Call { id, name } => {
+                self.keep(id.len() + name.len())?;
+                (self.on_delta)(Delta::Call);
+            }
+            Kind::Opaque(block) => self.keep(block.to_string().len())?,
+            Kind::Text | Kind::Reasoning => {}
+        }
+        self.positions.insert(index, self.blocks.len());
+        self.blocks.push(Block { kind, body: String::new(), signature: String::new() });
+        Ok(self.blocks.len() - 1)
+    }
+
+    /// For protocols that do not announce a block before its first piece.
+    pub(crate) fn find_or_open(&mut self, index: u64, kind: Kind) -> Result<usize, ModelError> {
+        self.position(index).map_or_else(|| self.open(index, kind), Ok)
+    }
+
+    pub(crate) fn append(&mut self, position: usize, piece: &str) -> Result<(), ModelError> {
+        self.keep(piece.len())?;
+        let block = &mut self.blocks[position];
+        block.body.push_str(piece);
+        match block.kind {
+            Kind::Text if !piece.is_empty() => (self.on_delta)(Delta::Text(piece)),
+            Kind::Reasoning if !piece.is_empty() => (self.on_delta)(Delta::Reasoning(piece)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sign(&mut self, position: usize, piece: &str) -> Result<(), ModelError> {
+        self.keep(piece.len())?;
+        self.blocks[position].signature.push_str(piece);
+        Ok(())
+    }
+
+    pub(crate) fn keep(&mut self, bytes: usize) -> Result<(), ModelError> {
+        self.kept_bytes += bytes;
+        if self.kept_bytes > MAX_RESPONSE_BYTES { Err(too_large()) } else { Ok(()) }
+    }
+
+    /// `native` gives a reasoning or opaque block as the provider wants it back, if it does.
+    pub(crate) fn finish(self, dialect: &str, native: impl Fn(Block) -> Option<Value>) -> Completion {
+        let last = self.blocks.len().saturating_sub(1);
+        let was_cut = matches!(self.stop, Stop::OutputLimit | Stop::Filtered);
+        let mut parts = Vec::new();
+        for (position, block) in self.blocks.into_iter().enumerate() {
+            match (block.kind, parts.last_mut()) {
+                // Joined, so that the space between two cited passages is never a blank block of its own.
+                (Kind::Text, Some(Part::Text(text))) => text.push_str(&block.body),
+                (Kind::Text, _) => parts.push(Part::Text(block.body)),
+                (Kind::Call { id, name }, _) => {
+                    // Arguments that were cut before their first byte would pass for a call without any.
+                    let input = arguments(&block.body)
+                        .filter(|_| !(name.is_empty() || (was_cut && position == last)));
+                    let id = if id.is_empty() { format!("call_{}_{position}", self.history_len) } else { id };
+                    parts.push(Part::Call(ToolCall {
+                        id: CallId::new(id),
+                        name: if name.is_empty() { "unnamed".to_owned() } else { name },
+                        malformed: input.is_none(),
+                        input: input.unwrap_or_default().into(),
+                    }));
+                }
+                (kind, _) => {
+                    let block = native(Block { kind, ..block });
+                    parts.extend(block.map(|block| Part::Native { dialect: dialect.to_owned(), block }));
+                }
+            }
+        }
+        parts.retain(|part| !matches!(part, Part::Text(text) if text.trim().is_empty()));
+        Completion { parts, stop: self.stop, usage: self.usage }
+    }
+}
+
+/// A call's arguments, if they are a JSON object. A call without any has no JSON at all.
+pub(crate) fn arguments(json: &str) -> Option<Map<String, Value>> {
+    if json.trim().is_empty() { Some(Map::new()) } else { serde_json::from_str(json).ok() }
+}
+
+/// A missing or mistyped field reads as empty.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,209 @@
+//! One request and its streamed response, bounded in time and size.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, Stream, StreamExt};
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::{Method, Request, Response};
+use serde::Serialize;
+use serde_json::Value;
+use sse_stream::SseByteStream;
+use threadline_agent::ModelConfig;
+use threadline_protocol::history::Completion;
+use tokio::time::timeout;
+use url::Url;
+
+use crate::ModelError;
+use crate::draft::{MAX_RESPONSE_BYTES, too_large};
+use crate::fault::Fault;
+
+const MAX_ERROR_BYTES: usize = 64 * 1024;
+/// JSON can spell a character in six bytes.
+const MAX_EVENT_BYTES: usize = 6 * MAX_RESPONSE_BYTES;
+/// A model may read and think for a long while before its first byte.
+const START_PATIENCE: u32 = 3;
+/// How long to wait for what may follow a finished answer: its usage, and the end of the body.
+const TAIL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How far a response has come.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Progress {
+    Partial,
+    /// The answer is whole, though its usage may follow.
+    Answered,
+    Ended,
+}
+
+/// Builds a completion from one protocol's events.
+pub(crate) trait Reader: Send {
+    fn read(&mut self, event: Value) -> Result<Progress, Fault>;
+
+    fn finish(self) -> Completion;
+}
+
+/// What a response's framing yields.
+pub(crate) enum Frame {
+    Event(Value),
+    /// The `[DONE]` line.
+    End,
+    KeepAlive,
+}
+
+pub(crate) type Chunks = BoxStream<'static, Result<Bytes, ModelError>>;
+pub(crate) type Frames = BoxStream<'static, Result<Frame, Fault>>;
+
+pub(crate) struct Transport {
+    client: reqwest::Client,
+    stall_timeout: Duration,
+}
+
+impl Transport {
+    pub(crate) fn new(config: &ModelConfig, client: reqwest::Client) -> Self {
+        Self { client, stall_timeout: config.stall_timeout }
+    }
+
+    /// `frame` cuts the body into events, given its content type.
+    pub(crate) async fn exchange(
+        &self,
+        request: Request,
+        frame: fn(&str, Chunks) -> Frames,
+        mut reader: impl Reader,
+    ) -> Result<Completion, Fault> {
+        let response = self.send(request).await?;
+        let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let content_type = content_type.unwrap_or_default().to_ascii_lowercase();
+        let unframed_bytes = Arc::new(AtomicUsize::new(0));
+        let mut frames = frame(&content_type, self.chunks(response, unframed_bytes.clone()));
+        let mut progress = Progress::Partial;
+        while progress != Progress::Ended {
+            let next = match progress {
+                Progress::Answered => {
+                    timeout(TAIL_TIMEOUT, frames.next()).await.ok().flatten().and_then(Result::ok)
+                }
+                _ => Some(frames.next().await.ok_or_else(|| ended_early(&content_type))??),
+            };
+            unframed_bytes.store(0, Ordering::Relaxed);
+            match next {
+                Some(Frame::Event(event)) => match reader.read(event)? {
+                    Progress::Partial => {}
+                    further => progress = further,
+                },
+                Some(Frame::KeepAlive) => {}
+                Some(Frame::End) => progress = Progress::Ended,
+                None => return Ok(reader.finish()),
+            }
+        }
+        // Only a body that was read to its end frees its connection for the next call.
+        tokio::spawn(timeout(TAIL_TIMEOUT, async move { while let Some(Ok(_)) = frames.next().await {} }));
+        Ok(reader.finish())
+    }
+
+    async fn send(&self, request: Request) -> Result<Response, Fault> {
+        let patience = self.stall_timeout * START_PATIENCE;
+        let response = timeout(patience, self.client.execute(request)).await;
+        let mut response = response.map_err(|_| stalled(patience))?.map_err(broken)?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
+        let body = timeout(TAIL_TIMEOUT, threadline_net::read_body(response, MAX_ERROR_BYTES)).await;
+        let body = body.ok().and_then(Result::ok).map(|body| body.bytes).unwrap_or_default();
+        Err(Fault::of_response(status, &headers, &body))
+    }
+
+    fn chunks(&self, response: Response, unframed_bytes: Arc<AtomicUsize>) -> Chunks {
+        let stall_timeout = self.stall_timeout;
+        let start = (response, unframed_bytes, stall_timeout * START_PATIENCE);
+        let chunks = stream::try_unfold(start, move |(mut response, unframed_bytes, patience)| async move {
+            let chunk = timeout(patience, response.chunk()).await.map_err(|_| stalled(patience))?;
+            let Some(chunk) = chunk.map_err(broken)? else { return Ok(None) };
+            if unframed_bytes.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_EVENT_BYTES {
+                return Err(too_large());
+            }
+            Ok(Some((chunk, (response, unframed_bytes, stall_timeout))))
+        });
+        chunks.fuse().boxed()
+    }
+}
+
+pub(crate) fn post(url: Url, body: &impl Serialize) -> Request {
+    let mut request = Request::new(Method::POST, url);
+    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    *request.body_mut() = Some(serde_json::to_vec(body).expect("a request has only string keys").into());
+    request
+}
+
+/// `base` with `path` at its end, of which it may already hold the beginning or all.
+pub(crate) fn endpoint(base: &Url, path: &str) -> Url {
+    let own = base.path().trim_end_matches('/');
+    let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+    let held = ends.filter(|end| own.ends_with(&path[..*end])).max().unwrap_or(0);
+    let mut url = base.clone();
+    url.set_path(&format!("{own}{}", &path[held..]));
+    url
+}
+
+/// Server-sent events, or the one JSON document of a server that does not stream.
+pub(crate) fn sse_frames(content_type: &str, chunks: Chunks) -> Frames {
+    if content_type.starts_with("application/json") {
+        return stream::once(whole_document(chunks)).boxed();
+    }
+    // Some servers leave out the blank line after their last event.
+    let chunks = chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
+    let frames = SseByteStream::new(chunks).map(|event| match event {
+        Ok(event) => match event.data.as_deref().unwrap_or_default().trim() {
+            "" => Ok(Frame::KeepAlive),
+            "[DONE]" => Ok(Frame::End),
+            data if event.event.as_deref() == Some("error") => {
+                Err(Fault::of_event(None, &serde_json::from_str(data).unwrap_or_else(|_| data.into())))
+            }
+            data => Ok(Frame::Event(parse(data.as_bytes())?)),
+        },
+        Err(sse_stream::Error::Body(cause)) => {
+            Err(cause.downcast::<ModelError>().map_or_else(|_| garbled(), |cause| *cause).into())
+        }
+        Err(_) => Err(garbled().into()),
+    });
+    frames.boxed()
+}
+
+async fn whole_document(
+    mut chunks: impl Stream<Item = Result<Bytes, ModelError>> + Unpin,
+) -> Result<Frame, Fault> {
+    let mut body = Vec::new();
+    while let Some(chunk) = chunks.next().await {
+        body.extend_from_slice(&chunk?);
+    }
+    Ok(Frame::Event(parse(&body)?))
+}
+
+pub(crate) fn parse(json: &[u8]) -> Result<Value, ModelError> {
+    serde_json::from_slice(json).map_err(|_| garbled())
+}
+
+pub(crate) fn garbled() -> ModelError {
+    ModelError::transient("the response held an event that cannot be read")
+}
+
+fn ended_early(content_type: &str) -> ModelError {
+    if content_type.starts_with("text/html") {
+        return ModelError::misconfigured(
+            "a web page came back in place of a model's response: check base_url",
+        );
+    }
+    ModelError::transient("the response ended before the model had finished")
+}
+
+fn stalled(patience: Duration) -> ModelError {
+    ModelError::transient(format!("the provider sent nothing for {patience:?}"))
+}
+
+fn broken(error: reqwest::Error) -> ModelError {
+    ModelError::transient(format!(
+        "the connection to the provider failed: {}",
+        threadline_net::describe(error)
+    ))
+}
