@@ -40,7 +40,8 @@ impl From<&ApprovalConfig> for Approvers {
 impl Approvers {
     /// The named approvers. `principal_of` turns a bare user id into a principal of the session's channel.
     pub fn principals(&self, principal_of: impl Fn(&str) -> Principal) -> Vec<Principal> {
-        let resolve = |user: &String| if user.contains(':') { Principal::new(user) } else { principal_of(user) };
+        let resolve =
+            |user: &String| if user.contains(':') { Principal::new(user) } else { principal_of(user) };
         self.users.iter().map(resolve).collect()
     }
 }

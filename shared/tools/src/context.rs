@@ -1,13 +1,17 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use secrecy::SecretString;
 use threadline_aws::{Blobs, Invoke, Secrets, Table};
-use threadline_protocol::{Audience, Principal, Question, RequestId, SessionId};
+use threadline_protocol::{Audience, Principal, Question, RequestId, SessionId, digest};
+use threadline_slack::seam::Call;
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::{Need, ToolError};
+use crate::delivery::call_patiently;
+use crate::{Need, SlackHandle, ToolError};
 
 /// What the built-in tools are given to work with. There is no bot token among it.
 #[derive(Clone)]
@@ -50,13 +54,33 @@ pub enum Response {
 pub struct ToolContext {
     pub(crate) call: Arc<Invocation>,
     pub(crate) services: Arc<Services>,
+    pub(crate) hidden_connections: Arc<BTreeSet<String>>,
     cancel: CancellationToken,
-    asked: Arc<AtomicUsize>,
+    run: Arc<Run>,
+}
+
+/// What one run of a call has done or found out so far.
+#[derive(Default)]
+struct Run {
+    questions: AtomicUsize,
+    actions: AtomicUsize,
+    audience: OnceCell<Audience>,
 }
 
 impl ToolContext {
     pub fn new(call: Invocation, services: Arc<Services>, cancel: CancellationToken) -> Self {
-        Self { call: Arc::new(call), services, cancel, asked: Arc::default() }
+        Self {
+            call: Arc::new(call),
+            services,
+            hidden_connections: Arc::default(),
+            cancel,
+            run: Arc::default(),
+        }
+    }
+
+    /// For this caller, the named connections do not exist.
+    pub fn hiding_connections(self, names: Arc<BTreeSet<String>>) -> Self {
+        Self { hidden_connections: names, ..self }
     }
 
     pub fn session(&self) -> &SessionId {
@@ -66,6 +90,21 @@ impl ToolContext {
     /// Whose turn this is.
     pub fn caller(&self) -> &Principal {
         &self.call.caller
+    }
+
+    /// Who can read this conversation. `Unknown` when not even delivery can find out.
+    pub async fn audience(&self) -> Audience {
+        if self.call.audience != Audience::Unknown {
+            return self.call.audience;
+        }
+        let call = Call::Audience { session: self.session().root() };
+        let ask = || async { call_patiently(self, &call).await.unwrap_or_default() };
+        *self.run.audience.get_or_init(ask).await
+    }
+
+    /// The five Slack actions, bound to this session's conversation.
+    pub fn slack(&self) -> SlackHandle {
+        SlackHandle { context: self.clone() }
     }
 
     /// The same for every run of this call. Pass it to any service that takes one.
@@ -97,8 +136,14 @@ impl ToolContext {
             Response::Answered(answer) => Some(answer),
             Response::SignedIn => None,
         });
-        let answer = answers.nth(self.asked.fetch_add(1, Ordering::Relaxed)).cloned();
-        answer.ok_or_else(|| ToolError::Needs(Box::new(Need::Answer { id: self.next_request_id(), question })))
+        let answer = answers.nth(self.run.questions.fetch_add(1, Ordering::Relaxed)).cloned();
+        answer
+            .ok_or_else(|| ToolError::Needs(Box::new(Need::Answer { id: self.next_request_id(), question })))
+    }
+
+    pub(crate) fn next_action_key(&self) -> String {
+        let nth = self.run.actions.fetch_add(1, Ordering::Relaxed);
+        digest(&[self.idempotency_key(), "action", &nth.to_string()])
     }
 
     pub(crate) fn next_request_id(&self) -> RequestId {

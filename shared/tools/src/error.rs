@@ -1,3 +1,4 @@
+use threadline_aws::PortError;
 use threadline_protocol::{Question, RequestId, SignIn};
 
 /// Why a tool has no result. Any `std::error::Error` converts into it, so `?` just works.
@@ -20,6 +21,12 @@ pub enum Need {
 impl ToolError {
     pub fn new(message: impl Into<String>) -> Self {
         Self::Failed(message.into())
+    }
+
+    /// For a storage failure before anything was done. The cause names AWS resources, so only the log gets it.
+    pub(crate) fn storage(error: PortError) -> Self {
+        tracing::warn!(%error, "a tool could not reach its storage");
+        Self::Transient("storage is temporarily unavailable".into())
     }
 }
 

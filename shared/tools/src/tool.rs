@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use threadline_agent::ApprovalConfig;
 use threadline_protocol::history::ToolSpec;
 use threadline_protocol::{Principal, RequestRoute, text};
 
@@ -86,7 +87,11 @@ impl<I: DeserializeOwned + 'static> Tool<I> {
             async move { Ok(running?.await?.into()) }.boxed()
         };
         Self {
-            spec: Arc::new(ToolSpec { name: name.to_owned(), description: description.to_owned(), input_schema }),
+            spec: Arc::new(ToolSpec {
+                name: name.to_owned(),
+                description: description.to_owned(),
+                input_schema,
+            }),
             validator: Arc::default(),
             plan: Plan {
                 title: text::name_in_words(name),
@@ -163,13 +168,21 @@ impl<I: DeserializeOwned + 'static> Tool<I> {
         self
     }
 
+    pub(crate) fn approval_as(mut self, config: &ApprovalConfig) -> Self {
+        (self.plan.approval, self.plan.approvers) = (config.when.into(), config.into());
+        self
+    }
+
     pub(crate) fn keeps_files(mut self) -> Self {
         self.plan.keeps_files = true;
         self
     }
 
     /// Adjusts each call's plan before it runs. A failure here is the call's result.
-    pub(crate) fn refine<F>(mut self, refine: impl Fn(Plan, I, ToolContext) -> F + Send + Sync + 'static) -> Self
+    pub(crate) fn refine<F>(
+        mut self,
+        refine: impl Fn(Plan, I, ToolContext) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<Plan, ToolError>> + Send + 'static,
     {
@@ -203,6 +216,11 @@ impl<I> Clone for Tool<I> {
 impl Tool {
     pub fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+
+    /// Whether its calls run in the background.
+    pub fn is_task(&self) -> bool {
+        self.plan.task
     }
 
     /// Checks the input, and settles how the call is to be treated.

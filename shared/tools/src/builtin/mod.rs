@@ -1,13 +1,33 @@
 //! The tools that come with Threadline, and the state that they keep.
 
+mod connections;
+mod http_tool;
+mod memory;
+mod outbound;
+mod skills;
+mod slack_tools;
+#[cfg(test)]
+mod tests;
+mod web;
+mod workspace;
+
 use std::sync::Arc;
 
 use threadline_agent::Agent;
-use threadline_aws::PortError;
+use threadline_aws::{PortError, Table};
 use threadline_protocol::{Answer, Attachment, SessionId};
 use threadline_slack::seam::Page;
 
-use crate::{Services, Tool, ToolContext};
+use self::connections::Connections;
+use self::workspace::Workspaces;
+use crate::{Services, Tool, ToolContext, ToolError};
+
+/// Below the runner's own cap, so that a tool chooses its cut and can say how to read on.
+const RESULT_MAX_BYTES: usize = 40_000;
+/// Only reserved: pages that are never touched cost no memory.
+const DEEP_STACK_BYTES: usize = 256 << 20;
+const SEARCH_TERMS_MAX: usize = 16;
+const FILE_READERS: [&str; 4] = ["bash", "read_file", "grep", "slack_upload_file"];
 
 /// Something for the model to know, appended to history once per `id`.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,51 +40,134 @@ pub struct Note {
 
 /// One agent's built-in, HTTP and connection tools. Making one does no I/O.
 ///
+/// Keep it for the life of the process: it remembers the connections' tool lists, and orders the
+/// calls in each workspace.
+///
 /// `agent`, subagents, `task_wait`, `task_cancel`, `sleep`, `ask_question`, `no_reply` and
 /// `web_search` are not here: the session and the model provide those.
-pub struct Toolkit {}
+pub struct Toolkit {
+    agent: Arc<Agent>,
+    workspaces: Arc<Workspaces>,
+    connections: Arc<Connections>,
+}
 
 impl Toolkit {
-    pub fn new(_agent: &Arc<Agent>) -> Self {
-        Self {}
+    pub fn new(agent: &Arc<Agent>) -> Self {
+        Self {
+            agent: agent.clone(),
+            workspaces: Workspaces::new(agent),
+            connections: Connections::new(agent),
+        }
     }
 
     /// In a fixed order, which keeps the provider's prompt cache warm.
     pub fn tools(&self) -> Vec<Tool> {
-        Vec::new()
+        let agent = &self.agent;
+        let builtin = agent.builtin_tools.iter().filter_map(|name| self.builtin(name));
+        let builtin = builtin.chain(agent.memory.iter().flat_map(|_| memory::tools()));
+        let builtin = builtin.filter(|tool| !self.is_replaced(&tool.spec().name)).map(|tool| {
+            match agent.builtin_approvals.get(&tool.spec().name) {
+                Some(approval) => tool.approval_as(approval),
+                None => tool,
+            }
+        });
+        let reserved = [connections::SEARCH, connections::EXECUTE];
+        let http = agent.http_tools.iter().filter(|tool| !reserved.contains(&tool.name.as_str()));
+        builtin.chain(self.connections.tools()).chain(http.map(http_tool::tool)).collect()
+    }
+
+    fn builtin(&self, name: &str) -> Option<Tool> {
+        match name {
+            "web_fetch" => Some(web::tool()),
+            "load_skill" => self.has_skills().then(|| skills::tool(&self.agent, self.reads_files())),
+            _ => self.workspaces.tool(name).or_else(|| slack_tools::tool(name, &self.workspaces)),
+        }
+    }
+
+    fn is_replaced(&self, name: &str) -> bool {
+        self.agent.http_tools.iter().any(|tool| tool.name == name)
+    }
+
+    fn has_skills(&self) -> bool {
+        !self.agent.skills.is_empty() && self.agent.builtin_tools.contains("load_skill")
+    }
+
+    fn reads_files(&self) -> bool {
+        FILE_READERS.iter().any(|name| self.agent.builtin_tools.contains(*name) && !self.is_replaced(name))
     }
 
     /// What to add to the agent's instructions, such as the list of skills.
     pub fn instructions(&self) -> Option<String> {
-        None
+        let skills = self.has_skills().then(|| skills::instructions(&self.agent.skills));
+        let memory = self.agent.memory.as_ref().map(|_| memory::INSTRUCTIONS.to_owned());
+        skills.into_iter().chain(memory).reduce(|first, second| format!("{first}\n\n{second}"))
     }
 
     /// Memories and news about connections, at the start of a turn. No I/O unless memory is on.
-    pub async fn notes(&self, _context: &ToolContext) -> Result<Vec<Note>, PortError> {
-        Ok(Vec::new())
+    pub async fn notes(&self, context: &ToolContext) -> Result<Vec<Note>, PortError> {
+        let mut notes = Vec::from_iter(self.connections.note(context));
+        if self.agent.memory.is_some() {
+            notes.extend(memory::notes(context).await?);
+        }
+        Ok(notes)
     }
 
     /// Puts a message's files in the workspace, where [`Toolkit::attachment_path`] says. A repeat is harmless.
-    pub async fn attach(_: &Services, _workspace: &SessionId, _: &[Attachment]) -> Result<(), PortError> {
-        Ok(())
+    pub async fn attach(
+        services: &Services,
+        workspace: &SessionId,
+        files: &[Attachment],
+    ) -> Result<(), PortError> {
+        workspace::attach(services, workspace, files).await
     }
 
     /// Where a file will be, or `None` when this agent has no tool that could read it there.
-    pub fn attachment_path(&self, _file: &Attachment) -> Option<String> {
-        None
+    pub fn attachment_path(&self, file: &Attachment) -> Option<String> {
+        self.reads_files().then(|| workspace::attachment_path(file))
     }
 
     /// Empties a workspace. The blobs under the session's prefix are the runner's to delete.
-    pub async fn clear_workspace(_: &Services, _workspace: &SessionId) -> Result<(), PortError> {
-        Ok(())
+    pub async fn clear_workspace(table: &Table, workspace: &SessionId) -> Result<(), PortError> {
+        workspace::clear(table, workspace).await
     }
 
     /// `GET /oauth/connection`: the page to show, and the answer that resumes a root session's turn.
     pub async fn finish_sign_in(
         _root_agent: &Agent,
-        _: &Services,
-        _query: &str,
+        services: &Services,
+        query: &str,
     ) -> Result<(Page, Option<(SessionId, Answer)>), PortError> {
-        Err(PortError::new("sign-in", "no sign-in is waiting"))
+        connections::finish_sign_in(services, query).await
+    }
+}
+
+/// Runs busy or deeply recursive work on its own thread, where it neither stalls the runtime nor overflows its stack.
+async fn on_deep_stack<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, ToolError> {
+    let thread = std::thread::Builder::new().stack_size(DEEP_STACK_BYTES).spawn(work)?;
+    // Awaited as a blocking task, which also keeps a simulated clock from running ahead of it.
+    let ended = tokio::task::spawn_blocking(move || thread.join()).await?;
+    ended.map_err(|_| ToolError::new("The tool crashed on this input, and changed nothing."))
+}
+
+/// A query's words in lower case. A plural loses its `s`, so that it finds the singular too.
+fn search_terms(query: &str) -> Vec<String> {
+    let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let stem =
+        |word: &str| word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word).to_lowercase();
+    words.take(SEARCH_TERMS_MAX).map(stem).collect()
+}
+
+/// Deletes an item if it is still at this revision, and gives whether it was.
+async fn delete_revision(table: &Table, (pk, sk): (&str, &str), revision: u64) -> Result<bool, PortError> {
+    let request = table.client.delete_item().table_name(&table.name).set_key(Some(Table::key(pk, sk)));
+    let request = request
+        .condition_expression("revision = :x")
+        .expression_attribute_values(":x", Table::number(revision));
+    match request.send().await {
+        Ok(_) => Ok(true),
+        Err(e) if e.as_service_error().is_some_and(|e| e.is_conditional_check_failed_exception()) => {
+            Ok(false)
+        }
+        Err(e) => Err(PortError::sdk("DeleteItem", &e)),
     }
 }

@@ -1,0 +1,168 @@
+//! One person's tokens for one connection.
+//!
+//! A rotating refresh token can be spent once. So a worker takes a lease before it refreshes, every
+//! write names the revision that it read, and a refusal erases only the very token that was refused.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
+use threadline_agent::Connection;
+use threadline_aws::{Expect, PortError, Sealer};
+use threadline_protocol::{Principal, Timestamp, digest, wire};
+
+use super::oauth::{Grant, REQUEST_TIMEOUT, TokenError};
+use crate::builtin::delete_revision;
+use crate::{Services, ToolError};
+
+const LEASE: Duration = REQUEST_TIMEOUT.saturating_add(Duration::from_secs(5));
+const LEASE_POLL: Duration = Duration::from_millis(100);
+const STORE_ATTEMPTS: usize = 5;
+
+/// Holds the server's URL, so that a token never follows a connection's name to another server.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct AccountKey {
+    partition: String,
+    sort_key: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    sealed_grant: String,
+    /// Until then, a worker is refreshing it.
+    leased_until: Timestamp,
+}
+
+struct Held {
+    grant: Grant,
+    leased_until: Timestamp,
+    revision: u64,
+}
+
+#[derive(Clone)]
+pub(super) struct Account {
+    pub(super) services: Arc<Services>,
+    pub(super) key: AccountKey,
+}
+
+impl Account {
+    pub(super) fn new(services: &Arc<Services>, owner: &Principal, connection: &Connection) -> Self {
+        let partition = format!("accounts#{}", digest(&[owner.as_str()]));
+        let sort_key = digest(&[&connection.name, connection.url.as_str()]);
+        Self { services: services.clone(), key: AccountKey { partition, sort_key } }
+    }
+
+    /// A token other than `rejected`, refreshed if need be. `None` when the person must sign in.
+    pub(super) async fn access_token(
+        &self,
+        rejected: Option<&SecretString>,
+    ) -> Result<Option<SecretString>, ToolError> {
+        let mut first_seen = None;
+        loop {
+            let Some(held) = self.read().await.map_err(ToolError::storage)? else { return Ok(None) };
+            let (grant, now) = (&held.grant, self.services.table.clock.now());
+            // One that was refreshed while we waited is used, however short its life.
+            let renewed = *first_seen.get_or_insert_with(|| grant.access_token.clone()) != grant.access_token;
+            // Without a refresh token, only the server's refusal ends it.
+            let stale =
+                grant.refresh_token.is_some() && grant.stale_at.is_some_and(|at| at <= now) && !renewed;
+            if !stale && rejected.is_none_or(|rejected| rejected.expose_secret() != grant.access_token) {
+                return Ok(Some(held.grant.access_token.into()));
+            }
+            let Some(refresh_token) = grant.refresh_token.clone() else { return Ok(None) };
+            if held.leased_until > now {
+                tokio::time::sleep(LEASE_POLL).await;
+                continue;
+            }
+            let leased = self.write(grant, now + LEASE, Expect::Revision(held.revision)).await;
+            if let Some(lease) = leased.map_err(ToolError::storage)? {
+                // A task of its own: were the call cancelled halfway, the new refresh token would be lost.
+                let refreshing = tokio::spawn(self.clone().refresh(held.grant, refresh_token, lease));
+                if let Some(token) = refreshing.await?? {
+                    return Ok(Some(token));
+                }
+            }
+        }
+    }
+
+    /// `None` when the refresh token was refused, and what is stored must be read again.
+    async fn refresh(self, old: Grant, spent: String, lease: u64) -> Result<Option<SecretString>, ToolError> {
+        let fields = [("grant_type", "refresh_token"), ("refresh_token", spent.as_str())];
+        match old.client.request_grant(&self.services, &fields).await {
+            Ok(mut new) => {
+                new.refresh_token.get_or_insert(spent);
+                self.store_refreshed(&old, &new, lease).await.map_err(ToolError::storage)?;
+                Ok(Some(new.access_token.into()))
+            }
+            Err(TokenError::Revoked(_)) => {
+                let erased = delete_revision(&self.services.table, self.keys(), lease).await;
+                erased.map(|_| None).map_err(ToolError::storage)
+            }
+            Err(error) => {
+                self.write(&old, Timestamp::default(), Expect::Revision(lease))
+                    .await
+                    .map_err(ToolError::storage)?;
+                Err(ToolError::Transient(format!("the sign-in could not be renewed: {error}")))
+            }
+        }
+    }
+
+    /// This is the only copy of the new refresh token, so it outlasts a lost lease or a failed write.
+    async fn store_refreshed(&self, old: &Grant, new: &Grant, lease: u64) -> Result<(), PortError> {
+        let mut expect = Expect::Revision(lease);
+        for _ in 1..STORE_ATTEMPTS {
+            if let Ok(Some(_)) = self.write(new, Timestamp::default(), expect).await {
+                return Ok(());
+            }
+            match self.read().await {
+                Ok(Some(held)) if held.grant.access_token != old.access_token => return Ok(()),
+                Ok(Some(held)) => expect = Expect::Revision(held.revision),
+                Ok(None) => expect = Expect::Absent,
+                Err(_) => tokio::time::sleep(LEASE_POLL).await,
+            }
+        }
+        self.write(new, Timestamp::default(), expect).await.map(drop)
+    }
+
+    pub(super) async fn sign_in(&self, grant: &Grant) -> Result<(), PortError> {
+        self.write(grant, Timestamp::default(), Expect::Anything).await.map(drop)
+    }
+
+    fn keys(&self) -> (&str, &str) {
+        (&self.key.partition, &self.key.sort_key)
+    }
+
+    fn seal_context(&self) -> String {
+        format!("{}#{}", self.key.partition, self.key.sort_key)
+    }
+
+    async fn read(&self) -> Result<Option<Held>, PortError> {
+        let stored = self.services.table.get::<Record>(&self.key.partition, &self.key.sort_key).await?;
+        let Some(stored) = stored else { return Ok(None) };
+        // After a change of key, people sign in again.
+        let Ok(plain) = sealer(&self.services).await?.open(&stored.value.sealed_grant, &self.seal_context())
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Held {
+            grant: wire::decode(plain)?,
+            leased_until: stored.value.leased_until,
+            revision: stored.revision,
+        }))
+    }
+
+    async fn write(
+        &self,
+        grant: &Grant,
+        leased_until: Timestamp,
+        expect: Expect,
+    ) -> Result<Option<u64>, PortError> {
+        let sealed_grant = sealer(&self.services).await?.seal(wire::encode(grant), &self.seal_context());
+        self.services.table.put(self.keys(), &Record { sealed_grant, leased_until }, None, expect).await
+    }
+}
+
+pub(super) async fn sealer(services: &Services) -> Result<Sealer, PortError> {
+    Sealer::from_secrets(&*services.secrets).await.map_err(|error| PortError::new("seal", error))
+}

@@ -1,0 +1,176 @@
+//! HTTP with an authorisation server.
+
+use std::time::Duration;
+
+use rmcp::transport::auth::{OAuthHttpClient, OAuthHttpClientError, OAuthHttpClientFuture, OAuthHttpRequest};
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use threadline_aws::{Secrets, expand_secrets};
+use threadline_protocol::{Timestamp, text};
+use url::{Host, Url, form_urlencoded};
+
+use crate::Services;
+use crate::builtin::outbound::CLIENT;
+use crate::builtin::web::address::{PUBLIC, is_public};
+
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const RESPONSE_MAX_BYTES: usize = 1 << 20;
+const EARLY_REFRESH: Duration = Duration::from_secs(60);
+
+/// Where a server's metadata may send us. One on the internet may not point into the function's own network.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Reach {
+    Internet,
+    Anywhere,
+}
+
+impl Reach {
+    pub(super) async fn of(server: &Url) -> std::io::Result<Self> {
+        let on_internet = match server.host() {
+            Some(Host::Ipv4(address)) => is_public(address.into()),
+            Some(Host::Ipv6(address)) => is_public(address.into()),
+            Some(Host::Domain(name)) => {
+                tokio::net::lookup_host((name, 0)).await?.any(|found| is_public(found.ip()))
+            }
+            None => true,
+        };
+        Ok(if on_internet { Self::Internet } else { Self::Anywhere })
+    }
+
+    /// The client to request `url` with, if it may be requested.
+    pub(super) fn client_for(self, url: &Url) -> Result<&'static reqwest::Client, String> {
+        match (self, url.scheme()) {
+            (Self::Anywhere, "http" | "https") => Ok(&CLIENT),
+            (Self::Internet, "https") => PUBLIC.client_for(url).map_err(|refusal| refusal.to_string()),
+            _ => Err("the authorisation server does not use https".into()),
+        }
+    }
+}
+
+impl OAuthHttpClient for Reach {
+    fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+        Box::pin(async move {
+            let mut request = reqwest::Request::try_from(request.request)?;
+            *request.timeout_mut() = Some(REQUEST_TIMEOUT);
+            let client = self.client_for(request.url())?;
+            let response = client.execute(request).await.map_err(threadline_net::describe)?;
+            let mut whole = http::Response::new(Vec::new());
+            (*whole.status_mut(), *whole.headers_mut()) = (response.status(), response.headers().clone());
+            let body = threadline_net::read_body(response, RESPONSE_MAX_BYTES).await;
+            *whole.body_mut() = body.map_err(threadline_net::describe)?.bytes.into();
+            Ok::<_, OAuthHttpClientError>(whole)
+        })
+    }
+}
+
+/// Who we are to one authorisation server. Stored sealed, and never printed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Client {
+    pub(super) id: String,
+    pub(super) secret: Option<ClientSecret>,
+    /// The server takes the secret in the form, and not as HTTP Basic.
+    pub(super) secret_in_form: bool,
+    pub(super) token_endpoint: Url,
+    /// The MCP server, which alone the tokens are good for.
+    pub(super) resource: String,
+    pub(super) reach: Reach,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ClientSecret {
+    Issued(String),
+    /// Refers to a secret as `${NAME}`, so that rotating it signs nobody out.
+    Configured(String),
+}
+
+/// What a person's sign-in gave us. Stored sealed, and never printed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Grant {
+    pub(super) client: Client,
+    pub(super) access_token: String,
+    pub(super) refresh_token: Option<String>,
+    /// A little before the access token expires.
+    pub(super) stale_at: Option<Timestamp>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum TokenError {
+    /// The code, refresh token or registered client is no longer good.
+    #[error("the authorisation server refused ({0})")]
+    Revoked(String),
+    #[error("the authorisation server failed: {0}")]
+    Failed(String),
+}
+
+impl Client {
+    /// Trades a code or a refresh token for tokens.
+    pub(super) async fn request_grant(
+        &self,
+        services: &Services,
+        fields: &[(&str, &str)],
+    ) -> Result<Grant, TokenError> {
+        let broken = |error| TokenError::Failed(threadline_net::describe(error));
+        let response = self.token_request(&*services.secrets, fields).await?.send().await.map_err(broken)?;
+        let status = response.status();
+        let body = threadline_net::read_body(response, RESPONSE_MAX_BYTES).await.map_err(broken)?;
+        let answer: Value = serde_json::from_slice(&body.bytes).unwrap_or_default();
+        let field = |name| answer[name].as_str().filter(|value| !value.is_empty()).map(str::to_owned);
+        let Some(access_token) = field("access_token").filter(|_| status.is_success()) else {
+            // Only the code is passed on: a description may quote the token.
+            let code = text::clip(&field("error").unwrap_or_default(), 40);
+            let configured = matches!(self.secret, Some(ClientSecret::Configured(_)));
+            return Err(match code.as_str() {
+                "invalid_grant" => TokenError::Revoked(code),
+                "invalid_client" | "unauthorized_client" if !configured => TokenError::Revoked(code),
+                _ => TokenError::Failed(format!("HTTP {status} {code}")),
+            });
+        };
+        let lifetime = answer["expires_in"].as_u64().or_else(|| field("expires_in")?.parse().ok());
+        let usable =
+            lifetime.map(Duration::from_secs).map(|lifetime| lifetime - EARLY_REFRESH.min(lifetime / 2));
+        let stale_at = usable.map(|usable| services.table.clock.now() + usable);
+        Ok(Grant { client: self.clone(), access_token, refresh_token: field("refresh_token"), stale_at })
+    }
+
+    async fn token_request(
+        &self,
+        secrets: &dyn Secrets,
+        fields: &[(&str, &str)],
+    ) -> Result<reqwest::RequestBuilder, TokenError> {
+        let secret = match &self.secret {
+            None => None,
+            Some(ClientSecret::Issued(secret)) => Some(secret.as_str().into()),
+            Some(ClientSecret::Configured(template)) => Some(
+                expand_secrets(template, secrets)
+                    .await
+                    .map_err(|error| TokenError::Failed(error.to_string()))?,
+            ),
+        };
+        let client = self.reach.client_for(&self.token_endpoint).map_err(TokenError::Failed)?;
+        let mut request = client.post(self.token_endpoint.clone()).timeout(REQUEST_TIMEOUT);
+        let mut form = [fields, &[("client_id", &self.id), ("resource", &self.resource)]].concat();
+        let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        match secret.as_ref().map(ExposeSecret::expose_secret) {
+            Some(secret) if self.secret_in_form => form.push(("client_secret", secret)),
+            Some(secret) => request = request.basic_auth(encoded(&self.id), Some(encoded(secret))),
+            None => {}
+        }
+        Ok(request.header(reqwest::header::ACCEPT, "application/json").form(&form))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_on_the_internet_cannot_send_us_inside_or_off_https() {
+        let allows = |url| Reach::Internet.client_for(&Url::parse(url).unwrap()).is_ok();
+        assert!(allows("https://login.example.com/token"));
+        assert!(!allows("http://login.example.com/token"));
+        assert!(!allows("https://127.0.0.1/token"));
+    }
+}

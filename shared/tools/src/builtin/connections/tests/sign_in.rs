@@ -1,0 +1,242 @@
+use threadline_protocol::{Answer, Choice, Principal, RequestId, SessionId, SignIn, TaskId};
+use threadline_slack::seam::Page;
+
+use super::*;
+use crate::{Invocation, Need, Response, Toolkit};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+async fn guarded(more: &str) -> (Fake, Rig) {
+    let (fake, rig) = linear(more).await;
+    fake.world().guarded = Some("");
+    (fake, rig)
+}
+
+fn prompt(result: Result<String, ToolError>) -> (RequestId, SignIn) {
+    let Err(ToolError::Needs(need)) = result else { panic!("expected a sign-in, got {result:?}") };
+    let Need::SignIn { id, sign_in } = *need else { panic!("expected a sign-in, got a question") };
+    (id, sign_in)
+}
+
+impl Rig {
+    async fn list_issues(&self, call: &Invocation) -> Result<String, ToolError> {
+        self.call(call, EXECUTE, list_issues()).await
+    }
+
+    async fn link(&self, call: &Invocation) -> String {
+        prompt(self.list_issues(call).await).1.url
+    }
+
+    async fn callback(&self, query: &str) -> (Page, Option<(SessionId, Answer)>) {
+        Toolkit::finish_sign_in(&self.agent, &self.services, query).await.unwrap()
+    }
+}
+
+async fn signed_in() -> (Fake, Rig) {
+    let (fake, rig) = guarded("auth = \"oauth\"").await;
+    assert_eq!(rig.callback(&fake.consent(&rig.link(&ana()).await, "Ana")).await.0.status, 200);
+    (fake, rig)
+}
+
+#[tokio::test]
+async fn a_call_parks_for_sign_in_and_goes_on_after_the_callback() {
+    // Configured or not, and whether the server guards everything or only calls.
+    for (settings, methods) in [("auth = \"oauth\"", ""), ("", ""), ("", "tools/call")] {
+        let (fake, rig) = linear(settings).await;
+        fake.world().guarded = Some(methods);
+        let task = Invocation { session: ana().session.child(&TaskId::new("task_1")), ..ana() };
+        let (request, sign_in) = prompt(rig.list_issues(&task).await);
+        assert_eq!(sign_in.service, "Linear");
+        assert_has(&sign_in.url, "%2Foauth%2Fconnection");
+        assert_has(&sign_in.url, "scope=issues");
+
+        let (page, answer) = rig.other_process().callback(&fake.consent(&sign_in.url, "Ana")).await;
+        assert_has(page.text, "Linear is connected");
+        let approved = Answer { request, by: ana().caller, choice: Choice::Approve, reply_to: None };
+        assert_eq!(answer, Some((ana().session, approved)));
+        let resumed = Invocation { responses: vec![Response::SignedIn], ..task };
+        assert_has(rig.list_issues(&resumed).await.unwrap(), "for Ana");
+    }
+}
+
+#[tokio::test]
+async fn search_prompts_only_when_told_to() {
+    let (locked, open) = (Fake::start().await, Fake::start().await);
+    locked.world().guarded = Some("");
+    let rig =
+        Rig::new(&(connection("linear", &locked.url(), "") + &connection("wiki", &open.url(), "")), &[]);
+    let found = rig.json(&ana(), SEARCH, json!({})).await;
+    assert_eq!((&found["total"], &found["unavailable"][0]["requires_sign_in"]), (&json!(2), &json!(true)));
+    assert_eq!(locked.count("register"), 0);
+    let asking = json!({ "connection": "linear", "sign_in": true });
+    let (_, sign_in) = prompt(rig.call(&ana(), SEARCH, asking.clone()).await);
+    rig.callback(&locked.consent(&sign_in.url, "Ana")).await;
+    assert_eq!(rig.json(&ana(), SEARCH, asking).await["total"], 2);
+}
+
+#[tokio::test]
+async fn one_persons_sign_in_never_serves_another() {
+    let (fake, rig) = signed_in().await;
+    assert_has(rig.list_issues(&ana()).await.unwrap(), "for Ana");
+    let ben = by("UBEN", "C1", "100.1");
+    assert_eq!(rig.json(&ben, SEARCH, json!({})).await["total"], 0);
+    rig.callback(&fake.consent(&rig.link(&ben).await, "Ben")).await;
+    assert_has(rig.list_issues(&ben).await.unwrap(), "for Ben");
+    assert_has(rig.list_issues(&by("UANA", "D1", "5")).await.unwrap(), "for Ana");
+    let schedule = Invocation { caller: Principal::app(), ..ana() };
+    assert_has(failure(rig.list_issues(&schedule).await), "nobody can sign in");
+}
+
+#[tokio::test]
+async fn a_token_does_not_follow_a_connection_to_another_server() {
+    let (_old, rig) = signed_in().await;
+    let (_new, mut moved) = guarded("auth = \"oauth\"").await;
+    moved.services = rig.services.clone();
+    assert_eq!(moved.json(&ana(), SEARCH, json!({})).await["unavailable"][0]["requires_sign_in"], true);
+}
+
+#[tokio::test]
+async fn tokens_and_links_are_neither_stored_in_the_clear_nor_returned() {
+    let (_fake, rig) = signed_in().await;
+    let link = url::Url::parse(&rig.link(&by("UBEN", "C1", "1")).await).unwrap();
+    let state = link.query_pairs().find(|(name, _)| name == "state").unwrap().1;
+    let stored = rig.stored().await;
+    assert!(["-token-", "code_verifier", &state].iter().all(|secret| !stored.contains(secret)), "{stored}");
+    assert_eq!(
+        failure(rig.call(&ana(), EXECUTE, execute("close_ticket", json!({ "act": "fail" }))).await),
+        "no: [secret]"
+    );
+}
+
+#[tokio::test]
+async fn a_link_works_once_and_expires() {
+    let (fake, rig) = guarded("").await;
+    let (first, second) = (rig.link(&ana()).await, rig.link(&ana()).await);
+    let query = fake.consent(&first, "Ana");
+    let (one, other) = tokio::join!(rig.callback(&query), rig.callback(&query));
+    assert_ne!(one.1.is_some(), other.1.is_some());
+    let refused = async |query: &str| matches!(rig.callback(query).await, (Page { status: 400, .. }, None));
+    assert!(refused(&fake.consent(&first, "Ben")).await);
+    assert!(refused("code=x&state=made-up").await && refused("").await);
+    skip(HOUR).await;
+    assert!(refused(&fake.consent(&second, "Ben")).await);
+    assert_eq!(fake.count("authorization_code"), 1);
+}
+
+#[tokio::test]
+async fn declining_at_the_service_cancels_the_request() {
+    let (fake, rig) = guarded("").await;
+    let query = fake.consent(&rig.link(&ana()).await, "Ana").replace("code=", "error=access_denied&x=");
+    assert_eq!(rig.callback(&query).await.1.unwrap().1.choice, Choice::Deny);
+}
+
+#[tokio::test]
+async fn a_callback_that_fails_leaves_the_link_usable() {
+    let (fake, rig) = guarded("").await;
+    let query = fake.consent(&rig.link(&ana()).await, "Ana");
+    assert_has(
+        rig.callback(&format!("{query}&iss=https://other.example")).await.0.text,
+        "another authorisation server",
+    );
+    fake.world().token_endpoint_down = true;
+    assert!(matches!(rig.callback(&query).await, (Page { status: 400, .. }, None)));
+    fake.world().token_endpoint_down = false;
+    assert_eq!(rig.callback(&query).await.1.unwrap().1.choice, Choice::Approve);
+}
+
+#[tokio::test]
+async fn a_configured_client_is_used_in_place_of_registration() {
+    let settings =
+        "auth = \"oauth\"\nclient_id = \"ours\"\nclient_secret = \"${API_KEY}\"\nscopes = [\"a\", \"b\"]";
+    let (fake, rig) = guarded(settings).await;
+    let link = rig.link(&ana()).await;
+    assert!(link.contains("client_id=ours") && link.contains("scope=a+b"));
+    assert_eq!(rig.callback(&fake.consent(&link, "Ana")).await.0.status, 200);
+    assert_eq!(fake.world().client_authorization.as_deref(), Some("Basic b3VyczprZXktMDEyMzQ1Njc4OQ=="));
+    assert_eq!(fake.count("register"), 0);
+}
+
+#[tokio::test]
+async fn workers_that_contest_a_rotating_refresh_token_spend_it_once() {
+    let (fake, rig) = signed_in().await;
+    fake.world().token_delay = Duration::from_millis(50);
+    let (workers, call) = ([(); 4].map(|()| rig.other_process()), ana());
+    for round in 1..=3 {
+        // Twice by the clock, and once because the server has dropped the access token early.
+        if round < 3 {
+            skip(HOUR).await;
+        }
+        fake.world().access_tokens.clear();
+        for result in futures::future::join_all(workers.iter().map(|worker| worker.list_issues(&call))).await
+        {
+            assert_has(result.unwrap(), "for Ana");
+        }
+        assert_eq!(fake.count("refresh_token"), round);
+    }
+}
+
+async fn refresh_token_spent(fake: &Fake) {
+    while fake.count("refresh_token") == 0 {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_slow_refresh_restores_what_a_worker_that_took_over_its_lease_erased() {
+    let (fake, rig) = signed_in().await;
+    fake.world().token_delay = Duration::from_millis(300);
+    skip(HOUR).await;
+    // This worker's clock is ahead, so to it the lease has run out.
+    let mut hasty = rig.other_process();
+    let ahead = threadline_aws::Clock::simulated(rig.services.table.clock.now() + HOUR);
+    std::sync::Arc::make_mut(&mut hasty.services).table.clock = ahead;
+    let call = ana();
+    let taking_over = async {
+        refresh_token_spent(&fake).await;
+        hasty.json(&call, SEARCH, json!({})).await
+    };
+    let (slow, _) = tokio::join!(rig.list_issues(&call), taking_over);
+    assert_has(slow.unwrap(), "for Ana");
+    assert_has(rig.other_process().list_issues(&call).await.unwrap(), "for Ana");
+}
+
+#[tokio::test]
+async fn a_refresh_survives_its_calls_cancellation() {
+    let (fake, rig) = signed_in().await;
+    fake.world().token_delay = Duration::from_millis(100);
+    skip(HOUR).await;
+    let call = ana();
+    tokio::select! {
+        biased;
+        () = refresh_token_spent(&fake) => {}
+        _ = rig.list_issues(&call) => {}
+    }
+    assert_has(rig.list_issues(&call).await.unwrap(), "for Ana");
+    assert_eq!(fake.count("refresh_token"), 1);
+}
+
+#[tokio::test]
+async fn a_dead_workers_lease_runs_out() {
+    let (_fake, rig) = signed_in().await;
+    skip(HOUR).await;
+    rig.twins.probe.fail_once(threadline_twins::Fault::After, |call| call.operation == "PutItem");
+    let _ = rig.list_issues(&ana()).await;
+    skip(Duration::from_secs(16)).await;
+    assert_has(rig.list_issues(&ana()).await.unwrap(), "for Ana");
+}
+
+#[tokio::test]
+async fn an_outage_keeps_the_sign_in_and_a_revocation_asks_again() {
+    let (fake, rig) = signed_in().await;
+    skip(HOUR).await;
+    fake.world().token_endpoint_down = true;
+    assert!(matches!(rig.list_issues(&ana()).await, Err(ToolError::Transient(_))));
+    fake.world().token_endpoint_down = false;
+    assert_has(rig.list_issues(&ana()).await.unwrap(), "for Ana");
+
+    fake.world().access_tokens.clear();
+    fake.world().refresh_tokens.clear();
+    prompt(rig.list_issues(&ana()).await);
+    let just_signed_in = Invocation { responses: vec![Response::SignedIn], ..ana() };
+    assert_has(failure(rig.list_issues(&just_signed_in).await), "still refuses");
+}

@@ -1,0 +1,77 @@
+//! What the tools that make HTTP requests share.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+use threadline_aws::{Secrets, expand_secrets, secret_names};
+
+use crate::ToolError;
+
+/// Hiding anything shorter would garble ordinary text, and such a value is no secret worth the name.
+const REDACTED_MIN_BYTES: usize = 6;
+
+/// The pool for addresses that the agent's author chose.
+pub(super) static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(threadline_net::client);
+
+/// Configured headers, with their secrets filled in.
+#[derive(Default)]
+pub(super) struct Headers {
+    pub(super) map: HeaderMap,
+    secrets: Vec<SecretString>,
+}
+
+impl Headers {
+    pub(super) async fn expand(
+        templates: &BTreeMap<String, String>,
+        secrets: &dyn Secrets,
+    ) -> Result<Self, ToolError> {
+        let mut headers = Self::default();
+        for (name, template) in templates {
+            let value = expand_secrets(template, secrets).await?;
+            headers.set(HeaderName::try_from(name)?, value.expose_secret())?;
+            for name in secret_names(template).collect::<Vec<_>>() {
+                headers.secrets.extend(secrets.get(name).await.map_err(ToolError::storage)?);
+            }
+        }
+        Ok(headers)
+    }
+
+    pub(super) fn set_bearer(&mut self, token: &SecretString) -> Result<(), ToolError> {
+        self.secrets.push(token.clone());
+        self.set(reqwest::header::AUTHORIZATION, &format!("Bearer {}", token.expose_secret()))
+    }
+
+    fn set(&mut self, name: HeaderName, value: &str) -> Result<(), ToolError> {
+        let invalid = |_| ToolError::new(format!("the {name} header holds a character that HTTP forbids"));
+        // A secret that was pasted or read from a file often ends in a line break.
+        let mut value = HeaderValue::from_str(value.trim()).map_err(invalid)?;
+        value.set_sensitive(true);
+        self.map.insert(name, value);
+        Ok(())
+    }
+
+    /// Servers quote credentials back, above all in errors, and whatever a tool returns enters history.
+    pub(super) fn redact(&self, text: String) -> String {
+        let secrets = self.secrets.iter().map(|secret| secret.expose_secret().trim());
+        secrets.filter(|secret| secret.len() >= REDACTED_MIN_BYTES).fold(text, |text, secret| {
+            if text.contains(secret) { text.replace(secret, "[secret]") } else { text }
+        })
+    }
+}
+
+/// The start of a response's body, decoded by its declared charset.
+pub(super) struct Text {
+    pub(super) text: String,
+    pub(super) cut: bool,
+}
+
+pub(super) async fn read_text(response: reqwest::Response, max_bytes: usize) -> Result<Text, reqwest::Error> {
+    let content_type = response.headers().get(CONTENT_TYPE).cloned();
+    let body = threadline_net::read_body(response, max_bytes).await?;
+    // reqwest only decodes whole bodies, so it is handed the bounded one.
+    let mut bounded = http::Response::new(body.bytes);
+    bounded.headers_mut().extend(content_type.map(|value| (CONTENT_TYPE, value)));
+    Ok(Text { text: reqwest::Response::from(bounded).text().await?, cut: body.cut })
+}

@@ -1,0 +1,195 @@
+//! The only file system that the shell sees.
+
+use std::collections::HashMap;
+use std::io::{Error, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use bashkit::{DirEntry, FileType, FsBackend, FsLimits, FsUsage, Metadata, Result};
+use bytes::Bytes;
+use ring::rand::{SecureRandom, SystemRandom};
+use threadline_aws::{Blobs, Clock};
+use threadline_protocol::{BlobKey, Timestamp};
+use tokio::runtime::Handle;
+
+use super::store::bytes_of;
+use super::tree::{Content, DEVICES, ENTRIES_MAX, FILE_MAX_BYTES, Kind, Node, TOTAL_MAX_BYTES, Tree};
+use crate::Services;
+
+const CACHE_MAX_BYTES: usize = 32 << 20;
+/// The shell reads files whole, so even an endless one must end.
+pub(super) const DEVICE_BYTES: usize = 1 << 20;
+
+pub(super) struct Backend {
+    tree: Mutex<Tree>,
+    /// A loop that reads one file again and again fetches it once.
+    cache: Mutex<HashMap<BlobKey, Bytes>>,
+    read_endless_device: AtomicBool,
+    blobs: Arc<dyn Blobs>,
+    clock: Clock,
+    /// The function's runtime. Pooled connections must not belong to the shell's, which ends with the call.
+    runtime: Handle,
+}
+
+impl Backend {
+    pub(super) fn new(tree: Tree, services: &Services) -> Self {
+        let (blobs, clock) = (services.blobs.clone(), services.table.clock);
+        Self {
+            tree: Mutex::new(tree),
+            cache: Mutex::default(),
+            read_endless_device: false.into(),
+            blobs,
+            clock,
+            runtime: Handle::current(),
+        }
+    }
+
+    pub(super) fn tree(&self) -> MutexGuard<'_, Tree> {
+        self.tree.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn read_endless_device(&self) -> bool {
+        self.read_endless_device.load(Ordering::Relaxed)
+    }
+
+    fn cache(&self) -> MutexGuard<'_, HashMap<BlobKey, Bytes>> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn now(&self) -> Timestamp {
+        // A simulated clock belongs to the function's runtime too.
+        let _entered = self.runtime.enter();
+        self.clock.now()
+    }
+}
+
+fn metadata(node: &Node) -> Metadata {
+    let (file_type, size) = match &node.kind {
+        Kind::Folder => (FileType::Directory, 0),
+        Kind::Link(target) => (FileType::Symlink, target.as_os_str().len() as u64),
+        Kind::File(content) => (FileType::File, content.size_bytes()),
+    };
+    let modified = SystemTime::UNIX_EPOCH + Duration::from_millis(node.modified.0);
+    Metadata { file_type, size, mode: node.mode, modified, created: modified }
+}
+
+/// What is written to one is dropped.
+fn is_device(path: &Path) -> bool {
+    DEVICES.iter().any(|device| path == Path::new(device))
+}
+
+#[async_trait]
+impl FsBackend for Backend {
+    async fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        if let Some(device @ ("/dev/zero" | "/dev/random" | "/dev/urandom")) = path.to_str() {
+            self.read_endless_device.store(true, Ordering::Relaxed);
+            let mut bytes = vec![0; DEVICE_BYTES];
+            if device != "/dev/zero" {
+                SystemRandom::new().fill(&mut bytes).map_err(|_| Error::other("no randomness"))?;
+            }
+            return Ok(bytes);
+        }
+        let content = self.tree().content(path)?.clone();
+        let (Content::Blob { key, .. } | Content::Attached { key, .. }) = &content else {
+            return Ok(bytes_of(&*self.blobs, &content).await?.into());
+        };
+        if let Some(cached) = self.cache().get(key) {
+            return Ok(cached.to_vec());
+        }
+        let (blobs, key) = (self.blobs.clone(), key.clone());
+        let loading = self.runtime.spawn(async move { bytes_of(&*blobs, &content).await });
+        let bytes = loading.await.map_err(Error::other)??;
+        let mut cache = self.cache();
+        if cache.values().map(Bytes::len).sum::<usize>() + bytes.len() <= CACHE_MAX_BYTES {
+            cache.insert(key, bytes.clone());
+        }
+        Ok(bytes.into())
+    }
+
+    async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {
+        if is_device(path) { Ok(()) } else { Ok(self.tree().write(path, content, self.now())?) }
+    }
+
+    async fn append(&self, path: &Path, content: &[u8]) -> Result<()> {
+        if is_device(path) || self.tree().append(path, content, self.now())? {
+            return Ok(());
+        }
+        let mut whole = if self.exists(path).await? { self.read(path).await? } else { Vec::new() };
+        whole.extend_from_slice(content);
+        self.write(path, &whole).await
+    }
+
+    async fn mkdir(&self, path: &Path, _recursive: bool) -> Result<()> {
+        // `PosixFs` has already refused a missing parent where that is an error.
+        Ok(self.tree().make_folders(path, self.now())?)
+    }
+
+    async fn remove(&self, path: &Path, recursive: bool) -> Result<()> {
+        Ok(self.tree().remove(path, recursive).map(drop)?)
+    }
+
+    async fn stat(&self, path: &Path) -> Result<Metadata> {
+        Ok(metadata(self.tree().get(path)?))
+    }
+
+    async fn read_dir(&self, path: &Path) -> Result<Vec<DirEntry>> {
+        let tree = self.tree();
+        tree.get(path)?;
+        let child = |(inner, node): (&PathBuf, &Node)| {
+            let name = inner.file_name().filter(|_| inner.parent() == Some(path))?;
+            Some(DirEntry { name: name.to_string_lossy().into_owned(), metadata: metadata(node) })
+        };
+        Ok(tree.under(path).filter_map(child).collect())
+    }
+
+    async fn exists(&self, path: &Path) -> Result<bool> {
+        Ok(self.tree().nodes.contains_key(path))
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        Ok(self.tree().rename(from, to)?)
+    }
+
+    async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
+        // The copy gets a blob of its own, so that removing either leaves the other.
+        let mode = self.tree().get(from)?.mode;
+        self.write(to, &self.read(from).await?).await?;
+        if is_device(to) { Ok(()) } else { self.chmod(to, mode).await }
+    }
+
+    async fn symlink(&self, target: &Path, link: &Path) -> Result<()> {
+        if self.exists(link).await? {
+            return Err(Error::new(ErrorKind::AlreadyExists, "File exists").into());
+        }
+        Ok(self.tree().put(link, Node::new(Kind::Link(target.to_owned()), self.now()))?)
+    }
+
+    async fn read_link(&self, path: &Path) -> Result<PathBuf> {
+        match &self.tree().get(path)?.kind {
+            Kind::Link(target) => Ok(target.clone()),
+            _ => Err(Error::new(ErrorKind::InvalidInput, "not a symbolic link").into()),
+        }
+    }
+
+    async fn chmod(&self, path: &Path, mode: u32) -> Result<()> {
+        Ok(self.tree().change(path, |node| node.mode = mode)?)
+    }
+
+    async fn set_modified_time(&self, path: &Path, time: SystemTime) -> Result<()> {
+        let modified = Timestamp(0) + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Ok(self.tree().change(path, |node| node.modified = modified)?)
+    }
+
+    fn usage(&self) -> FsUsage {
+        let tree = self.tree();
+        FsUsage::new(tree.total_bytes, tree.nodes.len() as u64, 0)
+    }
+
+    fn limits(&self) -> FsLimits {
+        let limits = FsLimits::new().max_total_bytes(TOTAL_MAX_BYTES).max_file_size(FILE_MAX_BYTES);
+        limits.max_file_count(ENTRIES_MAX as u64)
+    }
+}

@@ -1,0 +1,176 @@
+//! `bash`: an interpreter inside our process, which is given no environment, host files or network.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bashkit::{Bash, ExecResult, ExecutionLimits, PosixFs, SessionLimits};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use threadline_protocol::text;
+use tokio_util::sync::CancellationToken;
+
+use super::backend::{Backend, DEVICE_BYTES};
+use super::{HOME, Workspaces};
+use crate::builtin::{DEEP_STACK_BYTES, RESULT_MAX_BYTES, on_deep_stack};
+use crate::{ToolContext, ToolError};
+
+const TIME_LIMIT: Duration = Duration::from_secs(15);
+const LOOP_ITERATIONS_MAX: usize = 20_000;
+const COMMANDS_MAX: usize = 100_000;
+const MEMORY_MAX_BYTES: usize = 256 << 20;
+const WATCH_INTERVAL: Duration = Duration::from_millis(5);
+const REASON_MAX_CHARS: usize = 1_000;
+const SCRIPT_MAX_BYTES: usize = 1 << 20;
+/// What may pass through a pipe or a redirection. The model sees far less.
+const STREAM_MAX_BYTES: usize = 64 << 20;
+/// These would only say that there is no network, or wait for a terminal.
+const LEFT_OUT: [&str; 5] = ["curl", "wget", "http", "vi", "nano"];
+
+pub(super) const DESCRIPTION: &str = "Run a bash script in this conversation's workspace. It is a simulated \
+    shell with the usual text tools (grep, sed, awk, jq, find, sort, diff, bc, tar and more), and no network, \
+    Python, git or other programs. Each call starts in /workspace. Files last between calls; variables and \
+    the current folder don't. A call has 15 seconds.";
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Script {
+    /// The command or script.
+    command: String,
+}
+
+pub(super) async fn run(
+    workspaces: Arc<Workspaces>,
+    script: Script,
+    context: ToolContext,
+) -> Result<String, ToolError> {
+    let workspace = workspaces.open(&context).await?;
+    let files = Arc::new(PosixFs::new(Backend::new(workspace.snapshot.tree.clone(), &context.services)));
+    let (shell, stop) = (shell(files.clone()), CancellationToken::new());
+    let _stop_when_dropped = stop.clone().drop_guard();
+    let (mut output, ending) = tokio::select! {
+        ended = on_deep_stack(move || execute(shell, &script.command, &stop)) => ended??,
+        () = context.cancelled() => return Err(ToolError::new("The command was cancelled, and changed nothing.")),
+    };
+    let changed = std::mem::take(&mut *files.backend().tree());
+    let saved = workspace.save(changed).await;
+    let mut add_line = |line: String| {
+        let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
+        output = format!("{output}{gap}[{line}]");
+    };
+    if files.backend().read_endless_device() {
+        add_line(format!("/dev/zero and /dev/urandom end after {} MB here", DEVICE_BYTES >> 20));
+    }
+    match &ending {
+        Ok(0) => {}
+        Ok(code) => add_line(format!("Exit code {code}")),
+        Err(why) => add_line(format!("Stopped: {why}")),
+    }
+    if let Err(ToolError::Failed(why) | ToolError::Transient(why)) = &saved {
+        add_line(why.clone());
+    }
+    match (ending, saved) {
+        (Ok(_), Ok(_)) if output.trim().is_empty() => Ok("[No output]".into()),
+        (Ok(_), Ok(_)) => Ok(output),
+        _ => Err(ToolError::new(output)),
+    }
+}
+
+fn shell(files: Arc<PosixFs<Backend>>) -> Bash {
+    let limits = ExecutionLimits::new()
+        .timeout(TIME_LIMIT)
+        .max_input_bytes(SCRIPT_MAX_BYTES)
+        .max_commands(COMMANDS_MAX)
+        .max_loop_iterations(LOOP_ITERATIONS_MAX)
+        .max_stdout_bytes(STREAM_MAX_BYTES)
+        .max_live_intermediate_bytes(STREAM_MAX_BYTES as u64)
+        // Time bounds the work, and these two would end an honest pass over a full workspace.
+        .max_work_units(u64::MAX)
+        .max_aggregate_input_bytes(u64::MAX);
+    let builder = Bash::builder().fs(files).limits(limits).session_limits(SessionLimits::unlimited());
+    let builder = builder.builtin_filter(|name| !LEFT_OUT.contains(&name));
+    builder.username("agent").hostname("workspace").env("HOME", HOME).cwd(HOME).build()
+}
+
+/// Gives what the script printed, and its exit code or why it was stopped.
+fn execute(
+    mut shell: Bash,
+    script: &str,
+    stop: &CancellationToken,
+) -> std::io::Result<(String, Result<i32, String>)> {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().thread_stack_size(DEEP_STACK_BYTES).build()?;
+    let (flag, watched, baseline) = (shell.cancellation_token(), stop.clone(), resident_bytes());
+    let watcher = std::thread::Builder::new().spawn(move || watch(baseline, &watched, &flag))?;
+    // A script that is stopped has no result, so its output is gathered on the way.
+    let so_far = Arc::new(Mutex::new(Transcript::default()));
+    let gathering = so_far.clone();
+    let gather = Box::new(move |out: &bashkit::StreamData, err: &bashkit::StreamData| {
+        gathering.lock().unwrap_or_else(PoisonError::into_inner).add([out.as_bytes(), err.as_bytes()]);
+    });
+    let result = runtime.block_on(stop.run_until_cancelled(shell.exec_streaming(script, gather)));
+    stop.cancel();
+    watcher.thread().unpark();
+    let why = match result.unwrap_or(Err(bashkit::Error::Cancelled)) {
+        _ if watcher.join().is_ok_and(|out_of_memory| out_of_memory) => {
+            format!("the limit of {} MB for memory and output was exceeded", MEMORY_MAX_BYTES >> 20)
+        }
+        Ok(ExecResult { stdout, stderr, exit_code, .. }) => {
+            let mut whole = Transcript::default();
+            whole.add([stdout.as_bytes(), stderr.as_bytes()]);
+            return Ok((whole.text(), Ok(exit_code)));
+        }
+        Err(error) => text::clip(&error.to_string(), REASON_MAX_CHARS),
+    };
+    Ok((so_far.lock().unwrap_or_else(PoisonError::into_inner).text(), Err(why)))
+}
+
+/// Waits for `stop` or for too much memory, then ends the script, and gives whether it was the memory.
+///
+/// The interpreter's own limits leave gaps: a loop's output, for one, piles up until the loop ends.
+/// The growth of the whole process leaves none. A busy script sees `flag`, and a sleeping one `stop`.
+fn watch(baseline_bytes: usize, stop: &CancellationToken, flag: &AtomicBool) -> bool {
+    let mut out_of_memory = false;
+    while !stop.is_cancelled() && !out_of_memory {
+        std::thread::park_timeout(WATCH_INTERVAL);
+        out_of_memory = !stop.is_cancelled() && resident_bytes() > baseline_bytes + MEMORY_MAX_BYTES;
+    }
+    flag.store(true, Ordering::Relaxed);
+    stop.cancel();
+    out_of_memory
+}
+
+fn resident_bytes() -> usize {
+    memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem)
+}
+
+/// The start and the end of some output, however long it is.
+#[derive(Default)]
+struct Transcript {
+    head: Vec<u8>,
+    tail: std::collections::VecDeque<u8>,
+    total_bytes: usize,
+}
+
+impl Transcript {
+    const HALF_BYTES: usize = RESULT_MAX_BYTES / 2;
+
+    fn add(&mut self, chunks: [&[u8]; 2]) {
+        for chunk in chunks {
+            self.total_bytes += chunk.len();
+            let (head, rest) = chunk.split_at(chunk.len().min(Self::HALF_BYTES - self.head.len()));
+            self.head.extend_from_slice(head);
+            self.tail.extend(&rest[rest.len().saturating_sub(Self::HALF_BYTES)..]);
+            self.tail.drain(..self.tail.len().saturating_sub(Self::HALF_BYTES));
+        }
+    }
+
+    fn text(&self) -> String {
+        let mut bytes = self.head.clone();
+        match self.total_bytes - self.head.len() - self.tail.len() {
+            0 => {}
+            cut => bytes.extend(format!("\n[Output too long: {cut} bytes were cut here]\n").bytes()),
+        }
+        bytes.extend(&self.tail);
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
