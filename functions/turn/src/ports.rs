@@ -20,3 +20,15 @@ pub struct Ports {
     /// Where a browser reaches ingress, for OAuth callbacks. Ends in `/`.
     pub public_url: Option<Url>,
 }
+
+impl Ports {
+    pub(crate) fn for_tools(&self) -> threadline_tools::Services {
+        threadline_tools::Services {
+            table: self.sessions.clone(),
+            blobs: self.blobs.clone(),
+            delivery: self.delivery.clone(),
+            secrets: self.secrets.clone(),
+            public_url: self.public_url.clone(),
+        }
+    }
+}

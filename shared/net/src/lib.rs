@@ -9,6 +9,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Mozilla's roots, compiled in: reading the system's would cost every cold start milliseconds.
 static TLS: LazyLock<rustls::ClientConfig> = LazyLock::new(|| {
+    #[allow(deprecated, reason = "the successor, aws-lc, spends 22 ms of a cold start seeding itself")]
     let provider = rustls::crypto::ring::default_provider();
     // Libraries that build a client of their own look for the process's default. A second install is harmless.
     let _ = provider.clone().install_default();

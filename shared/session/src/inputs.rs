@@ -65,7 +65,7 @@ impl Session {
                 self.reset();
                 self.emit(Event::Reset);
             }
-            InputBody::Undelivered(_) => self.tell_model(UserEntry::text(prompt::UNDELIVERED)),
+            InputBody::Undelivered(id) => self.tell_model(prompt::undelivered(id)),
             InputBody::Tick => {}
         }
         Verdict::Taken

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use threadline_protocol::history::UserEntry;
-use threadline_protocol::{Message, MessageId, Post, TaskOutcome};
+use threadline_protocol::{ErrorId, Message, MessageId, Post, TaskOutcome};
 
 use crate::transcript::TaskResult;
 
@@ -26,8 +26,6 @@ pub(crate) const RECEIPT_NOTE: &str =
 pub(crate) const CUT_OFF_ANSWER: &str = "\n\n_(Cut off at the model's output limit.)_";
 pub(crate) const CANCELLED: &str =
     "<context>That turn was stopped on request. Don't resume it unless asked.</context>";
-pub(crate) const UNDELIVERED: &str =
-    "<context>Your last answer could not be delivered, so nobody saw it. Give it again if asked.</context>";
 pub(crate) const WITHHELD: &str = "[Withheld: the model's provider refused this text.]";
 
 /// Marks a note's id among the sources. Unlike a message, a note is given again once it was summarised away.
@@ -78,6 +76,13 @@ pub(crate) fn brief(text: &str, max_bytes: usize) -> UserEntry {
     } else {
         escape(&cap(text, max_bytes))
     })
+}
+
+pub(crate) fn undelivered(id: &ErrorId) -> UserEntry {
+    let note = format!(
+        "Your last answer could not be delivered (error id {id}), so nobody saw it. Resend it if asked."
+    );
+    UserEntry::text(wrap("context", &[], &note))
 }
 
 pub(crate) fn summary(text: &str) -> String {

@@ -76,10 +76,15 @@ impl Session {
     pub fn restore(
         id: SessionId,
         rules: Rules,
-        state: State,
+        mut state: State,
         transcript: Transcript,
         outbox: Outbox,
+        now: Timestamp,
     ) -> Self {
+        if state.seq == Seq::default() {
+            // A session that expired and begins again must sort after its past from the start.
+            state.seq = Seq(now.0.saturating_mul(1000));
+        }
         let mut session = Self {
             id,
             rules,
@@ -97,6 +102,7 @@ impl Session {
             dirty: false,
             out_of_time: false,
         };
+        session.set_time(now);
         session.recover_running_calls();
         session
     }
@@ -205,6 +211,13 @@ impl Session {
     /// What has been committed and not yet sent. The driver takes from it what it sends.
     pub fn outbox(&mut self) -> &mut Outbox {
         &mut self.committed
+    }
+
+    /// Ends the turn, if there is one, for a fault that only the driver can see. `cause` is for the log.
+    pub fn abort_turn(&mut self, cause: String) {
+        if self.state.turn.is_some() {
+            self.fail_turn("This agent is not set up correctly.", cause);
+        }
     }
 
     /// Why turns failed since the last call, for the log.

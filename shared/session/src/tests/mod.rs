@@ -1,1 +1,6 @@
-
+mod compaction;
+mod interleavings;
+mod requests;
+mod tasks;
+mod turns;
+mod world;

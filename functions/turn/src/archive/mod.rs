@@ -1,0 +1,162 @@
+//! Stored sessions as an operator sees them: listed, shown, exported and deleted.
+
+mod timeline;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use aws_sdk_dynamodb::operation::scan::builders::ScanFluentBuilder;
+use aws_sdk_dynamodb::types::AttributeValue;
+use serde::Serialize;
+use threadline_aws::{Blobs, Item, PortError, Table};
+use threadline_protocol::history::Entry as HistoryEntry;
+use threadline_protocol::{ErrorId, Event, Record, RequestKind, SessionId, Timestamp, wire};
+use threadline_session::{State, Transcript};
+use threadline_tools::Toolkit;
+
+pub use self::timeline::{CallLine, StepLine, TaskLine, Timeline, TurnLine};
+use crate::journal::Entry;
+use crate::store::{self, JOURNAL_PREFIX, PARTITION_PREFIX};
+
+pub struct Archive {
+    sessions: Table,
+    blobs: Arc<dyn Blobs>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Listed {
+    pub session: SessionId,
+    pub title: String,
+    pub last_active: Timestamp,
+    /// A turn is running or waiting.
+    pub in_turn: bool,
+}
+
+/// All that is stored of a session's conversation. Sign-in links are left out.
+#[derive(Debug, Serialize)]
+pub struct Export {
+    pub session: SessionId,
+    pub title: String,
+    /// As the model would read it next.
+    pub history: Vec<HistoryEntry>,
+    pub events: Vec<Record>,
+    pub tasks: Vec<Export>,
+}
+
+struct Replayed {
+    state: State,
+    transcript: Transcript,
+    records: Vec<Record>,
+}
+
+impl Archive {
+    pub fn new(sessions: Table, blobs: Arc<dyn Blobs>) -> Self {
+        Self { sessions, blobs }
+    }
+
+    /// The live root sessions, most recently active first. It scans the table.
+    pub async fn list(&self) -> Result<Vec<Listed>, PortError> {
+        let mut newest: HashMap<SessionId, Item> = HashMap::new();
+        let mut items = self.journals().into_paginator().items().send();
+        while let Some(item) = items.try_next().await.map_err(|error| PortError::sdk("Scan", &error))? {
+            let Some(session) = session_of(&item).filter(|session| session.parent().is_none()) else {
+                continue;
+            };
+            if newest
+                .get(&session)
+                .is_none_or(|known| Table::text_in(known, "sk") < Table::text_in(&item, "sk"))
+            {
+                newest.insert(session, item);
+            }
+        }
+        let mut listed = Vec::new();
+        for (session, item) in
+            newest.into_iter().filter(|(_, item)| store::keeps_session_alive(&self.sessions, item))
+        {
+            if let Some(state) = self.entry(&item).await?.map(|entry| entry.commit.state) {
+                let (last_active, in_turn) = (state.last_active(), state.has_turn());
+                listed.push(Listed { session, title: state.title().to_owned(), last_active, in_turn });
+            }
+        }
+        listed.sort_by(|a, b| (b.last_active, &b.session).cmp(&(a.last_active, &a.session)));
+        Ok(listed)
+    }
+
+    /// The session, or task, whose journal tells of this error. It scans the table.
+    pub async fn find_error(&self, error: &ErrorId) -> Result<Option<SessionId>, PortError> {
+        let mut items = self.journals().into_paginator().items().send();
+        while let Some(item) = items.try_next().await.map_err(|error| PortError::sdk("Scan", &error))? {
+            let json = store::json_of(&*self.blobs, &item).await?.unwrap_or_default();
+            let json = String::from_utf8_lossy(&json);
+            if json.contains(&format!("\"{error}\"")) || json.contains(&format!("(error id {error})")) {
+                return Ok(session_of(&item));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn timeline(&self, session: &SessionId) -> Result<Option<Timeline>, PortError> {
+        let replayed = self.replay(session).await?;
+        Ok(replayed.map(|Replayed { state, records, .. }| Timeline::of(session, state.title(), &records)))
+    }
+
+    pub async fn export(&self, session: &SessionId) -> Result<Option<Export>, PortError> {
+        let Some(Replayed { state, transcript, mut records }) = self.replay(session).await? else {
+            return Ok(None);
+        };
+        for record in &mut records {
+            if let Event::RequestOpened(request) = &mut record.event
+                && let RequestKind::SignIn(sign_in) = &mut request.kind
+            {
+                sign_in.url.clear();
+            }
+        }
+        let mut tasks = Vec::new();
+        for task in state.tasks_started() {
+            tasks.extend(Box::pin(self.export(&session.child(&task))).await?);
+        }
+        let (title, history) = (state.title().to_owned(), transcript.entries().to_vec());
+        Ok(Some(Export { session: session.clone(), title, history, events: records, tasks }))
+    }
+
+    /// Deletes a session's journal, inbox, workspace and blobs, and its tasks'. Returns whether there was one.
+    pub async fn delete(&self, session: &SessionId) -> Result<bool, PortError> {
+        let state = self.replay(session).await?.map(|replayed| replayed.state);
+        // The journal goes last, so that a repeat after a failure still finds the tasks.
+        for task in state.iter().flat_map(State::tasks_started) {
+            Box::pin(self.delete(&session.child(&task))).await?;
+        }
+        Toolkit::clear_workspace(&self.sessions, session).await?;
+        self.blobs.delete_prefix(&session.blob_prefix()).await?;
+        self.sessions.delete_partition(&store::partition(session)).await?;
+        Ok(state.is_some())
+    }
+
+    fn journals(&self) -> ScanFluentBuilder {
+        let scan = self.sessions.client.scan().table_name(&self.sessions.name);
+        scan.filter_expression("begins_with(pk, :session) AND begins_with(sk, :journal)")
+            .expression_attribute_values(":session", AttributeValue::S(PARTITION_PREFIX.into()))
+            .expression_attribute_values(":journal", AttributeValue::S(JOURNAL_PREFIX.into()))
+    }
+
+    async fn entry(&self, item: &Item) -> Result<Option<Entry>, PortError> {
+        Ok(store::json_of(&*self.blobs, item).await?.map(wire::decode).transpose()?)
+    }
+
+    async fn replay(&self, session: &SessionId) -> Result<Option<Replayed>, PortError> {
+        let (mut state, mut transcript, mut records) = (None, Transcript::default(), Vec::<Record>::new());
+        for item in self.sessions.items(&store::partition(session), JOURNAL_PREFIX).await? {
+            let Some(Entry { commit, .. }) = self.entry(&item).await? else { continue };
+            commit.changes.into_iter().for_each(|change| transcript.apply(change));
+            // A record stays in the outbox of each commit until it has been sent.
+            let last = records.last().map(|record| record.seq);
+            records.extend(commit.outbox.records.into_iter().filter(|record| Some(record.seq) > last));
+            state = Some(commit.state);
+        }
+        Ok(state.map(|state| Replayed { state, transcript, records }))
+    }
+}
+
+fn session_of(item: &Item) -> Option<SessionId> {
+    Table::text_in(item, "pk")?.strip_prefix(PARTITION_PREFIX).map(SessionId::new)
+}

@@ -1,0 +1,82 @@
+//! What an author adds to the turn function in Rust.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use threadline_model::Model;
+use threadline_protocol::{Audience, Principal, SessionId};
+use threadline_tools::Tool;
+
+use crate::hooks::Hooks;
+
+pub(crate) type Tailor = dyn Fn(&mut Tailoring) + Send + Sync;
+
+#[derive(Clone, Default)]
+pub struct Extensions {
+    /// Each with the path of the agent that gets it; the root's is empty.
+    pub(crate) tools: Vec<(Vec<String>, Tool)>,
+    pub(crate) hooks: Hooks,
+    pub(crate) tailor: Option<Arc<Tailor>>,
+    pub(crate) model: Option<Arc<dyn Model>>,
+}
+
+impl Extensions {
+    /// Gives the root agent a tool. It replaces a built-in one of the same name.
+    pub fn tool<I: DeserializeOwned + 'static>(self, tool: Tool<I>) -> Self {
+        self.subagent_tool("", tool)
+    }
+
+    /// Gives a declared subagent a tool. `path` is its name, or `outer/inner` for a nested one.
+    pub fn subagent_tool<I: DeserializeOwned + 'static>(mut self, path: &str, tool: Tool<I>) -> Self {
+        self.tools.push((path.split_terminator('/').map(str::to_owned).collect(), tool.erase()));
+        self
+    }
+
+    pub fn hooks(mut self, hooks: Hooks) -> Self {
+        self.hooks = hooks;
+        self
+    }
+
+    /// Varies instructions, model, tools and connections by caller and channel. It runs at least once
+    /// for each turn and task, so give the same answer to the same question.
+    pub fn tailor(mut self, tailor: impl Fn(&mut Tailoring) + Send + Sync + 'static) -> Self {
+        self.tailor = Some(Arc::new(tailor));
+        self
+    }
+
+    /// Uses this model for every agent, in place of the configured providers.
+    pub fn model(mut self, model: Arc<dyn Model>) -> Self {
+        self.model = Some(model);
+        self
+    }
+}
+
+/// What one turn's agent will be, open to change before the turn's first model call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tailoring {
+    pub session: SessionId,
+    pub caller: Principal,
+    /// The Slack channel's id, on Slack.
+    pub channel: Option<String>,
+    pub audience: Audience,
+    /// The declared subagent that is running, as `outer/inner`. Empty for the root and its twin.
+    pub subagent: String,
+    pub instructions: String,
+    /// The model's name, at the configured provider.
+    pub model: String,
+    pub(crate) hidden_tools: BTreeSet<String>,
+    pub(crate) hidden_connections: BTreeSet<String>,
+}
+
+impl Tailoring {
+    /// The model is not offered this tool, and a call of it is refused.
+    pub fn hide_tool(&mut self, name: impl Into<String>) {
+        self.hidden_tools.insert(name.into());
+    }
+
+    pub fn hide_connection(&mut self, name: impl Into<String>) {
+        self.hidden_connections.insert(name.into());
+    }
+}

@@ -1,0 +1,135 @@
+//! A session's inbox: the one way that inputs get in, and the calls that follow storing one.
+
+use std::time::Duration;
+
+use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
+use aws_sdk_dynamodb::types::{AttributeValue, Put, TransactWriteItem};
+use threadline_aws::{Expect, Item, Outgoing, PortError, Table};
+use threadline_protocol::{Dispatch, Dispatched, Input, InputKey, SessionId, Wake, digest, wire};
+
+use crate::Ports;
+use crate::store::{self, INBOX_PREFIX};
+
+/// Slack's Delayed Events go on for a day, so this leaves a wide margin.
+const KEY_LIFETIME: Duration = Duration::from_secs(72 * 3600);
+/// A message can wait in the inbox for as long as the turn ahead of it is parked.
+const INPUT_LIFETIME: Duration = Duration::from_secs(400 * 86_400);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stored {
+    Fresh,
+    Duplicate,
+}
+
+#[derive(Clone)]
+pub(crate) struct Inbox {
+    ports: Ports,
+}
+
+impl Inbox {
+    pub(crate) fn new(ports: &Ports) -> Self {
+        Self { ports: ports.clone() }
+    }
+
+    /// Claims the input's key and stores the input, both or neither.
+    pub(crate) async fn store(&self, session: &SessionId, input: &Input) -> Result<Stored, PortError> {
+        let table = &self.ports.sessions;
+        let now = table.clock.now();
+
+        let mut marker = Table::key(&marker_partition(session, &input.key), MARKER);
+        marker.insert("value".into(), AttributeValue::S(wire::encode(&())));
+        marker.insert("expires".into(), Table::number((now + KEY_LIFETIME).as_secs()));
+        let claim = put(table, marker)
+            .condition_expression("attribute_not_exists(pk) OR expires <= :now")
+            .expression_attribute_values(":now", Table::number(now.as_secs()));
+
+        let mut item = Table::key(&store::partition(session), &sort_key(&input.key));
+        item.insert("expires".into(), Table::number((now + INPUT_LIFETIME).as_secs()));
+        store::pack(&self.ports, session, input, &mut item).await?;
+
+        let writes = [claim, put(table, item)].map(|put| {
+            TransactWriteItem::builder().put(put.build().expect("the table and item are set")).build()
+        });
+        match table.client.transact_write_items().set_transact_items(Some(writes.into())).send().await {
+            Ok(_) => Ok(Stored::Fresh),
+            Err(error) if error.as_service_error().is_some_and(key_was_taken) => Ok(Stored::Duplicate),
+            Err(error) => Err(PortError::sdk("TransactWriteItems", &error)),
+        }
+    }
+
+    /// Stores an input and wakes its session. A duplicate still wakes, in case the first attempt died between the two.
+    pub(crate) async fn submit(
+        &self,
+        session: &SessionId,
+        input: &Input,
+        trace: &str,
+    ) -> Result<(), PortError> {
+        self.store(session, input).await?;
+        self.wake(session, trace, false).await
+    }
+
+    pub(crate) async fn has_seen(&self, session: &SessionId, key: &InputKey) -> Result<bool, PortError> {
+        Ok(self.ports.sessions.get::<()>(&marker_partition(session, key), MARKER).await?.is_some())
+    }
+
+    /// Uses up a key without storing an input, so that a hook's verdict to drop it stands.
+    pub(crate) async fn mark_seen(&self, session: &SessionId, key: &InputKey) -> Result<(), PortError> {
+        let table = &self.ports.sessions;
+        let expires = table.clock.now() + KEY_LIFETIME;
+        table.put((&marker_partition(session, key), MARKER), &(), Some(expires), Expect::Anything).await?;
+        Ok(())
+    }
+
+    /// Whether the session has a live journal, or an input waiting.
+    pub(crate) async fn session_exists(&self, session: &SessionId) -> Result<bool, PortError> {
+        let table = &self.ports.sessions;
+        let newest = store::query(table, session, None).scan_index_forward(false).limit(1).send().await;
+        let newest = newest.map_err(|error| PortError::sdk("Query", &error))?;
+        Ok(newest.items().iter().any(|item| store::keeps_session_alive(table, item)))
+    }
+
+    pub(crate) async fn wake(
+        &self,
+        session: &SessionId,
+        trace: &str,
+        status_shown: bool,
+    ) -> Result<(), PortError> {
+        let wake = Wake { session: session.clone(), trace: trace.to_owned(), status_shown };
+        self.ports
+            .runs
+            .send(Outgoing { group: session.group(), dedup: None, body: wire::encode(&wake) })
+            .await
+    }
+
+    pub(crate) async fn dispatch(
+        &self,
+        session: &SessionId,
+        trace: &str,
+        body: Dispatched,
+    ) -> Result<(), PortError> {
+        let dispatch = Dispatch { session: session.clone(), trace: trace.to_owned(), body };
+        let message = Outgoing { group: session.group(), dedup: None, body: wire::encode(&dispatch) };
+        self.ports.deliveries.send(message).await
+    }
+}
+
+const MARKER: &str = "key";
+
+/// Keys live apart from their session, so that loading it never reads them.
+fn marker_partition(session: &SessionId, key: &InputKey) -> String {
+    format!("key#{}", digest(&[session.as_str(), key.as_str()]))
+}
+
+pub(crate) fn sort_key(key: &InputKey) -> String {
+    format!("{INBOX_PREFIX}{}", digest(&[key.as_str()]))
+}
+
+fn put(table: &Table, item: Item) -> aws_sdk_dynamodb::types::builders::PutBuilder {
+    Put::builder().table_name(&table.name).set_item(Some(item))
+}
+
+fn key_was_taken(error: &TransactWriteItemsError) -> bool {
+    let TransactWriteItemsError::TransactionCanceledException(cancelled) = error else { return false };
+    cancelled.cancellation_reasons().first().and_then(|reason| reason.code())
+        == Some("ConditionalCheckFailed")
+}

@@ -1,0 +1,300 @@
+//! A session's journal: append-only commits, each a single conditional write.
+//!
+//! Version `n` can be written once, which makes a commit conditional on having read `n - 1`. A *base*
+//! entry holds the whole transcript, and loading reads back to the latest one. Older entries serve
+//! only the timeline, until their TTL removes them.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use aws_sdk_dynamodb::types::AttributeValue;
+use lru::LruCache;
+use serde::{Deserialize, Serialize};
+use threadline_aws::{Item, PortError, Table};
+use threadline_protocol::{Input, InputKey, SessionId, Timestamp};
+use threadline_session::{Change, Commit, Outbox, State, Transcript};
+
+use crate::store::{self, INBOX_PREFIX, JOURNAL_PREFIX};
+use crate::{Ports, inbox};
+
+/// A new base is written when the entries since the last hold this much more than twice the transcript.
+const SLACK_BYTES: usize = 256 * 1024;
+const CACHE_MAX_BYTES: usize = 8 * 1024 * 1024;
+const CACHE_ENTRY_BYTES: usize = 1024;
+const COMMIT_RETRY_WAITS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) commit: Commit,
+    /// An input that this run consumed. A run deletes its inputs last, so once this one is gone
+    /// from the inbox the outbox has been sent, and that takes no write of its own.
+    witness: Option<InputKey>,
+}
+
+/// Where a journal stands.
+#[derive(Clone, Default)]
+struct Position {
+    version: u64,
+    /// Tells our own write from another's, and the entry that we remember from a later one of its number.
+    writer: u64,
+    /// `None` when there is no base to build on.
+    base_expires: Option<Timestamp>,
+    bytes_since_base: usize,
+}
+
+pub(crate) struct Loaded {
+    pub(crate) journal: Journal,
+    pub(crate) state: State,
+    pub(crate) transcript: Transcript,
+    /// What the last commit may not have sent.
+    pub(crate) outbox: Outbox,
+    pub(crate) inbox: Delivered,
+}
+
+/// What a look at the inbox found.
+#[derive(Default)]
+pub(crate) struct Delivered {
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) lies_in_blobs: bool,
+}
+
+pub(crate) struct Journal {
+    session: SessionId,
+    position: Position,
+}
+
+/// The transcripts that this process ran last, so that a warm load reads only what is new.
+pub(crate) struct Journals {
+    ports: Ports,
+    lifetime: Duration,
+    cache: Mutex<Cache>,
+}
+
+struct Cache {
+    transcripts: LruCache<SessionId, (Position, Transcript)>,
+    bytes: usize,
+}
+
+fn weight(transcript: &Transcript) -> usize {
+    CACHE_ENTRY_BYTES + 2 * transcript.size_bytes()
+}
+
+fn sort_key(version: u64) -> String {
+    format!("{JOURNAL_PREFIX}{version:012}")
+}
+
+fn version_of(item: &Item) -> Option<u64> {
+    Table::text_in(item, "sk")?.strip_prefix(JOURNAL_PREFIX)?.parse().ok()
+}
+
+fn is_base(item: &Item) -> bool {
+    item.contains_key("base")
+}
+
+impl Journals {
+    pub(crate) fn new(ports: &Ports, lifetime: Duration) -> Self {
+        Self {
+            ports: ports.clone(),
+            lifetime,
+            cache: Mutex::new(Cache { transcripts: LruCache::unbounded(), bytes: 0 }),
+        }
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `transcript` must be as the journal's last commit left it.
+    pub(crate) fn remember(&self, journal: Journal, transcript: Transcript) {
+        let mut cache = self.cache();
+        cache.bytes += weight(&transcript);
+        let mut evicted = cache.transcripts.put(journal.session, (journal.position, transcript));
+        loop {
+            cache.bytes -= evicted.map_or(0, |(_, transcript)| weight(&transcript));
+            if cache.bytes <= CACHE_MAX_BYTES {
+                return;
+            }
+            evicted = cache.transcripts.pop_lru().map(|(_, remembered)| remembered);
+        }
+    }
+
+    fn recall(&self, session: &SessionId) -> Option<(Position, Transcript)> {
+        let mut cache = self.cache();
+        let (position, transcript) = cache.transcripts.pop(session)?;
+        cache.bytes -= weight(&transcript);
+        Some((position, transcript))
+    }
+
+    /// One query, unless the history is longer than a page.
+    pub(crate) async fn load(&self, session: &SessionId) -> Result<Loaded, PortError> {
+        let mut remembered = self.recall(session).filter(|(position, _)| position.base_expires.is_some());
+        let mut items =
+            self.newest_items(session, remembered.as_ref().map(|(position, _)| position.version)).await?;
+        if let Some((position, _)) = &remembered
+            && items.last().is_none_or(|oldest| Table::number_in(oldest, "writer") != Some(position.writer))
+        {
+            remembered = None;
+            if !items.last().is_some_and(is_base) {
+                items = self.newest_items(session, None).await?;
+            }
+        }
+        let (entries, waiting): (Vec<_>, Vec<_>) =
+            items.into_iter().partition(|item| version_of(item).is_some());
+        let (position, transcript, last) = self.replay(&entries, remembered).await?;
+        let inbox = unpack_inputs(&self.ports, &waiting).await?;
+        let (state, outbox) = last.map_or_else(Default::default, |Entry { commit, witness }| {
+            let was_sent = witness.is_some_and(|key| inbox.inputs.iter().all(|input| input.key != key));
+            (commit.state, if was_sent { Outbox::default() } else { commit.outbox })
+        });
+        Ok(Loaded {
+            journal: Journal { session: session.clone(), position },
+            state,
+            transcript,
+            outbox,
+            inbox,
+        })
+    }
+
+    /// The inbox, then the journal from its end back to a base or to version `back_to`.
+    async fn newest_items(&self, session: &SessionId, back_to: Option<u64>) -> Result<Vec<Item>, PortError> {
+        let after = back_to.map(|version| sort_key(version - 1));
+        let query = store::query(&self.ports.sessions, session, after).scan_index_forward(false);
+        let (mut items, mut start) = (Vec::new(), None);
+        loop {
+            let page = query.clone().set_exclusive_start_key(start).send().await;
+            let page = page.map_err(|error| PortError::sdk("Query", &error))?;
+            for item in page.items.unwrap_or_default() {
+                let far_enough = is_base(&item);
+                items.push(item);
+                if far_enough {
+                    return Ok(items);
+                }
+            }
+            start = page.last_evaluated_key;
+            if start.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    /// `entries` are newest first. A journal with a hole has expired, and goes on from nothing.
+    async fn replay(
+        &self,
+        entries: &[Item],
+        remembered: Option<(Position, Transcript)>,
+    ) -> Result<(Position, Transcript, Option<Entry>), PortError> {
+        let newest = entries.first().and_then(version_of).unwrap_or_default();
+        let expired =
+            || Ok((Position { version: newest, ..Position::default() }, Transcript::default(), None));
+        let (mut position, mut transcript) = remembered.unwrap_or_default();
+        let mut last = None;
+        for item in entries.iter().rev() {
+            let Some((mut entry, bytes)) = store::unpack::<Entry>(&self.ports, item).await? else {
+                return expired();
+            };
+            let version = version_of(item).unwrap_or_default();
+            if version != position.version {
+                if !is_base(item) && (position.base_expires.is_none() || version != position.version + 1) {
+                    return expired();
+                }
+                position.advance(item, bytes);
+                std::mem::take(&mut entry.commit.changes)
+                    .into_iter()
+                    .for_each(|change| transcript.apply(change));
+            }
+            last = Some(entry);
+        }
+        Ok((position, transcript, last))
+    }
+
+    /// Fails if another runner has committed since this journal was read. Returns whether it took a blob.
+    pub(crate) async fn append(
+        &self,
+        journal: &mut Journal,
+        mut commit: Commit,
+        transcript: &Transcript,
+        witness: Option<InputKey>,
+    ) -> Result<bool, PortError> {
+        let Journal { session, position } = journal;
+        let table = &self.ports.sessions;
+        let idle_until = table.clock.now() + self.lifetime;
+        let is_base = matches!(commit.changes.first(), Some(Change::Replace { .. }))
+            || position.base_expires.is_none_or(|expires| expires <= idle_until)
+            || position.bytes_since_base > 2 * transcript.size_bytes() + SLACK_BYTES;
+
+        let mut item = Table::key(&store::partition(session), &sort_key(position.version + 1));
+        let writer = Table::number(fastrand::u64(..));
+        item.insert("writer".into(), writer.clone());
+        item.insert(
+            "idle_until".into(),
+            Table::number((commit.state.last_active() + self.lifetime).as_secs()),
+        );
+        // The margin is how long a base serves before a session that is still in use needs a new one.
+        item.insert("expires".into(), Table::number((idle_until + self.lifetime / 4).as_secs()));
+        if is_base {
+            commit.changes = vec![transcript.checkpoint()];
+            item.insert("base".into(), AttributeValue::Bool(true));
+        }
+        let bytes = store::pack(&self.ports, session, &Entry { commit, witness }, &mut item).await?;
+        position.advance(&item, bytes);
+        let took_a_blob = store::lies_in_a_blob(&item);
+
+        let put = table.client.put_item().table_name(&table.name).set_item(Some(item));
+        let put = put
+            .condition_expression("attribute_not_exists(pk) OR writer = :us")
+            .expression_attribute_values(":us", writer);
+        // Giving up would lose the results of running tools, so this tries for longer than the SDK does.
+        let mut waits = COMMIT_RETRY_WAITS.into_iter();
+        loop {
+            let Err(error) = put.clone().send().await else { return Ok(took_a_blob) };
+            if error.as_service_error().is_some_and(|error| error.is_conditional_check_failed_exception()) {
+                return Err(PortError::new("commit", "another runner has moved the session on"));
+            }
+            tokio::time::sleep(waits.next().ok_or_else(|| PortError::sdk("PutItem", &error))?).await;
+        }
+    }
+}
+
+impl Position {
+    fn advance(&mut self, item: &Item, bytes: usize) {
+        self.version = version_of(item).unwrap_or_default();
+        self.writer = Table::number_in(item, "writer").unwrap_or_default();
+        self.bytes_since_base += bytes;
+        if is_base(item) {
+            self.base_expires = Table::number_in(item, "expires").map(|seconds| Timestamp(seconds * 1000));
+            self.bytes_since_base = 0;
+        }
+    }
+}
+
+/// The inbox, without the inputs whose sort keys are `known`.
+pub(crate) async fn look_at_inbox(
+    ports: &Ports,
+    session: &SessionId,
+    known: &HashSet<String>,
+) -> Result<Delivered, PortError> {
+    let mut items = ports.sessions.items(&store::partition(session), INBOX_PREFIX).await?;
+    items.retain(|item| Table::text_in(item, "sk").is_some_and(|key| !known.contains(key)));
+    unpack_inputs(ports, &items).await
+}
+
+pub(crate) async fn delete_inputs(
+    ports: &Ports,
+    session: &SessionId,
+    keys: &[InputKey],
+) -> Result<(), PortError> {
+    ports
+        .sessions
+        .delete(&store::partition(session), &keys.iter().map(inbox::sort_key).collect::<Vec<_>>())
+        .await
+}
+
+async fn unpack_inputs(ports: &Ports, items: &[Item]) -> Result<Delivered, PortError> {
+    let mut delivered = Delivered::default();
+    for item in items.iter().filter(|item| ports.sessions.is_live(item)) {
+        delivered.lies_in_blobs |= store::lies_in_a_blob(item);
+        delivered.inputs.extend(store::unpack(ports, item).await?.map(|(input, _)| input));
+    }
+    Ok(delivered)
+}

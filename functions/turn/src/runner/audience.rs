@@ -1,0 +1,35 @@
+//! Finding out who can read a conversation, when the message did not say.
+
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use threadline_protocol::{Audience, SessionId};
+use threadline_slack::address::Address;
+use threadline_slack::seam::Call;
+use threadline_tools::call_delivery;
+use tokio::time::timeout;
+
+use super::Runner;
+
+/// A channel can be made private, so what is known of it goes stale.
+const FRESH_FOR: Duration = Duration::from_secs(300);
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(1);
+
+impl Runner {
+    /// Asks delivery at most once in a while for each channel. A failure gives `Unknown`.
+    pub(super) async fn audience_of(&self, session: &SessionId) -> Audience {
+        let Some(Address { channel, .. }) = Address::of(session) else { return Audience::Unknown };
+        let cache = || self.audiences.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = self.now();
+        if let Some((audience, _)) = cache().get(&channel).filter(|(_, at)| now.since(*at) < FRESH_FOR) {
+            return *audience;
+        }
+        // Entered first, so that a burst of turns makes one look-up.
+        cache().put(channel.clone(), (Audience::Unknown, now));
+        let call = Call::Audience { session: session.clone() };
+        let answer = timeout(LOOK_UP_TIMEOUT, call_delivery(&*self.ports.delivery, &call)).await;
+        let audience = answer.ok().and_then(Result::ok).unwrap_or_default();
+        cache().put(channel, (audience, now));
+        audience
+    }
+}

@@ -1,0 +1,50 @@
+//! Carrying out what a commit decided. Each of these may be done twice.
+
+use futures::future::try_join_all;
+use threadline_aws::PortError;
+use threadline_protocol::{Alarm, SessionId, Timer, Wake};
+use threadline_session::Effect;
+use threadline_tools::Toolkit;
+
+use super::Runner;
+
+impl Runner {
+    /// Effects on one session go in order, and those on different sessions side by side.
+    pub(super) async fn carry_out(&self, wake: &Wake, effects: &[Effect]) -> Result<(), PortError> {
+        let mut lanes: Vec<(&SessionId, Vec<&Effect>)> = Vec::new();
+        for effect in effects {
+            let target = if let Effect::Send { to, .. } = effect { to } else { &wake.session };
+            match lanes.iter_mut().find(|(session, _)| *session == target) {
+                Some((_, lane)) => lane.push(effect),
+                None => lanes.push((target, vec![effect])),
+            }
+        }
+        let in_order = |(_, lane): (_, Vec<_>)| async move {
+            for effect in lane {
+                self.carry_out_one(wake, effect).await?;
+            }
+            Ok::<_, PortError>(())
+        };
+        let running: Vec<_> = lanes.into_iter().map(in_order).collect();
+        try_join_all(running).await.map(drop)
+    }
+
+    async fn carry_out_one(
+        &self,
+        Wake { session, trace, .. }: &Wake,
+        effect: &Effect,
+    ) -> Result<(), PortError> {
+        match effect {
+            Effect::Send { to, input } => self.inbox.submit(to, input, trace).await,
+            Effect::Tick(due) => {
+                self.ports
+                    .timers
+                    .set(&Timer { session: session.clone(), due: *due, alarm: Alarm::Tick })
+                    .await
+            }
+            Effect::Attach(files) => Toolkit::attach(&self.services, session, files).await,
+            Effect::ClearWorkspace => Toolkit::clear_workspace(&self.ports.sessions, session).await,
+            Effect::DeleteBlobs => self.ports.blobs.delete_prefix(&session.blob_prefix()).await,
+        }
+    }
+}

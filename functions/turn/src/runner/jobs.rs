@@ -1,0 +1,107 @@
+//! The session's jobs, each as a task of its own. Dropping this stops them all.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use threadline_aws::PortError;
+use threadline_session::{Finished, Job, JobId, Session};
+use tokio::task::{JoinError, JoinSet};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Instrument;
+
+use super::Runner;
+use super::calls::{CANCEL_GRACE, Stage};
+use super::think::{self, Live};
+
+#[derive(Default)]
+pub(super) struct Jobs {
+    tasks: JoinSet<Option<(JobId, Finished)>>,
+    /// Dropping a job's guard cancels it.
+    wanted: HashMap<JobId, DropGuard>,
+    /// The model call in flight.
+    pub(super) live: Option<(JobId, Arc<Live>)>,
+}
+
+/// What a job needs to know besides itself.
+pub(super) struct Setting {
+    pub(super) runner: Arc<Runner>,
+    pub(super) stage: Arc<Stage>,
+    pub(super) time_left: Duration,
+    pub(super) is_tool_task: bool,
+    pub(super) with_draft: bool,
+}
+
+impl Jobs {
+    pub(super) fn start(&mut self, id: JobId, job: Job, setting: Setting) {
+        let Setting { runner, stage, time_left, is_tool_task, with_draft } = setting;
+        let cancel = CancellationToken::new();
+        self.wanted.insert(id, cancel.clone().drop_guard());
+        let live = Live::new(with_draft);
+        if matches!(job, Job::Think { .. }) {
+            self.live = Some((id, live.clone()));
+        }
+        let grace = if matches!(job, Job::Run { .. }) { CANCEL_GRACE } else { Duration::ZERO };
+        let task = async move {
+            let work = async {
+                match job {
+                    Job::Prepare => Finished::Prepare(stage.notes(&cancel).await),
+                    Job::Think { history } => {
+                        let purse = stage.caller.lineage.as_ref().map(|lineage| lineage.purse.as_str());
+                        Finished::Think(runner.think(&stage.role, history, &live, purse, time_left).await)
+                    }
+                    Job::Summarise { instructions, transcript } => Finished::Summarise(
+                        think::summarise(&stage.role, instructions, transcript, time_left).await,
+                    ),
+                    Job::Plan(calls) => {
+                        let plans: Vec<_> =
+                            calls.iter().map(|call| stage.plan(call, is_tool_task, time_left)).collect();
+                        Finished::Plan(join_all(plans).await)
+                    }
+                    Job::Run { call, timeout } => {
+                        Finished::Run(stage.run(call, timeout.min(time_left), &cancel).await)
+                    }
+                }
+            };
+            let cancelled = async {
+                cancel.cancelled().await;
+                if !grace.is_zero() {
+                    tokio::time::sleep(grace).await;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = cancelled => None,
+                finished = work => Some((id, finished)),
+            }
+        };
+        self.tasks.spawn(task.in_current_span());
+    }
+
+    /// Cancels the jobs that the session has lost interest in.
+    pub(super) fn keep_wanted(&mut self, session: &Session) {
+        self.wanted.retain(|id, _| session.wants(*id));
+        self.live.take_if(|(id, _)| !session.wants(*id));
+    }
+
+    pub(super) fn any_wanted(&self) -> bool {
+        !self.wanted.is_empty()
+    }
+
+    /// Waits for a job to end, and gives all that have. With none running it waits for ever.
+    pub(super) async fn ended(&mut self) -> Result<Vec<(JobId, Finished)>, PortError> {
+        let Some(first) = self.tasks.join_next().await else { return std::future::pending().await };
+        let ended = std::iter::once(first).chain(std::iter::from_fn(|| self.tasks.try_join_next()));
+        ended
+            .filter_map(Result::transpose)
+            .collect::<Result<_, JoinError>>()
+            .map_err(|_| PortError::new("job", "panicked"))
+    }
+
+    /// Gives cancelled tools their moment to tidy up, which a frozen function would deny them.
+    pub(super) async fn wind_down(mut self) {
+        self.wanted.clear();
+        while self.tasks.join_next().await.is_some() {}
+    }
+}

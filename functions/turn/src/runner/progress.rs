@@ -1,0 +1,92 @@
+//! When to tell delivery how things stand: soon enough to feel live, seldom enough to cost little.
+
+use std::time::Duration;
+
+use threadline_protocol::{Draft, Status};
+use tokio::time::Instant;
+
+/// A status that lasts less than this is overtaken before anyone could read it.
+const SETTLE: Duration = Duration::from_millis(25);
+const MIN_GAP: Duration = Duration::from_millis(100);
+/// Slack allows about a hundred stream appends a minute.
+const DRAFT_GAP: Duration = Duration::from_millis(600);
+const SMALL_GROWTH_CHARS: usize = 4;
+const SMALL_GROWTH_GAP: Duration = Duration::from_secs(5);
+/// Slack drops a status after two minutes.
+const REFRESH: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Shown {
+    pub(super) status: Status,
+    pub(super) draft: Option<Draft>,
+}
+
+#[derive(Default)]
+pub(super) struct Pacer {
+    sent: Option<(Shown, Instant)>,
+    stale_since: Option<Instant>,
+    /// Someone else has changed the thread's status.
+    overwritten: bool,
+}
+
+impl Pacer {
+    pub(super) fn was_sent(&mut self, shown: Shown) {
+        *self = Self { sent: Some((shown, Instant::now())), ..Self::default() };
+    }
+
+    pub(super) fn was_overwritten(&mut self) {
+        self.overwritten = true;
+    }
+
+    /// Whether a run that ends now would leave the wrong status behind.
+    pub(super) fn is_behind(&self, shown: &Shown) -> bool {
+        self.overwritten || self.sent.as_ref().is_some_and(|(sent, _)| sent != shown)
+    }
+
+    /// When the next update is due, if nothing more changes.
+    pub(super) fn due(&mut self, shown: &Shown, has_records: bool) -> Option<Instant> {
+        let earliest = match &self.sent {
+            None => None,
+            Some((sent, at)) => Some(
+                *at + match (&sent.status, &shown.status) {
+                    _ if has_records || self.overwritten => MIN_GAP,
+                    (Status::Working(_), _) if sent == shown => return Some(*at + REFRESH),
+                    _ if sent == shown => return None,
+                    (before, now) if before == now => DRAFT_GAP,
+                    (Status::Working(before), Status::Working(now)) if grew_a_little(before, now) => {
+                        SMALL_GROWTH_GAP
+                    }
+                    _ => MIN_GAP,
+                },
+            ),
+        };
+        earliest.max(Some(*self.stale_since.get_or_insert_with(Instant::now) + SETTLE))
+    }
+}
+
+fn grew_a_little(before: &str, now: &str) -> bool {
+    now.strip_prefix(before).is_some_and(|growth| growth.chars().count() < SMALL_GROWTH_CHARS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wait_after(sent: &str, next: &str) -> Duration {
+        let working = |text: &str| Shown { status: Status::Working(text.into()), draft: None };
+        let mut pacer = Pacer::default();
+        pacer.was_sent(working(sent));
+        pacer.due(&working(next), false).unwrap() - Instant::now()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn reasoning_that_grew_by_four_characters_shows_at_once_and_less_waits_five_seconds() {
+        assert_eq!(wait_after("Let", "Let me?"), MIN_GAP);
+        assert_eq!(wait_after("Let", "Let me"), Duration::from_secs(5));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unchanged_status_is_sent_again_only_before_slack_would_drop_it() {
+        assert_eq!(wait_after("Working...", "Working..."), REFRESH);
+    }
+}
