@@ -33,7 +33,7 @@ fn belongs_to_the_runtime(name: &str) -> bool {
     let of_a_channel = name.starts_with("SLACK_") || name.starts_with("TELEGRAM_");
     // Further bot identities add their own name to these.
     (of_a_channel && OF_A_CHANNEL.iter().any(|kind| name.contains(kind)))
-        || name.starts_with("THREADLINE_")
+        || name == "ENCRYPTION_KEY"
         || ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].contains(&name.as_str())
 }
 
