@@ -13,6 +13,8 @@ use super::AGENT_FILES;
 use crate::dev::{DevError, DevOptions, Server, start};
 use crate::{Fault, Settings};
 
+const PAGE_VIEW: &str = "/page/view?user=U0ANA&channel=C0GENERAL&limit=1";
+
 /// Only so that a failing test ends.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -150,7 +152,7 @@ async fn an_edit_reloads_the_agent_and_a_broken_one_keeps_the_last_and_shows_why
     rename("Second");
     eventually(async || server.runtime.agent().name == "Second").await;
     fs::write(agent_dir.join("agent.toml"), "[model]\nprovidr = \"demo\"").unwrap();
-    eventually(async || get(&server, "/page/view").await.contains("providr")).await;
+    eventually(async || get(&server, PAGE_VIEW).await.contains("providr")).await;
     assert_eq!(server.runtime.agent().name, "Second");
 
     fs::rename(&agent_dir, dir.path().join("old")).unwrap();
@@ -160,7 +162,7 @@ async fn an_edit_reloads_the_agent_and_a_broken_one_keeps_the_last_and_shows_why
         rename(name);
         eventually(async || server.runtime.agent().name == name).await;
     }
-    assert!(!get(&server, "/page/view").await.contains("providr"));
+    assert!(!get(&server, PAGE_VIEW).await.contains("providr"));
 }
 
 #[tokio::test]
