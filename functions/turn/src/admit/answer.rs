@@ -36,6 +36,6 @@ impl Admit {
             (by, at) = (admission.principal.unwrap_or(by), context.next_input_at());
         }
         let answer = InputBody::Answer(Answer { request, by, choice, reply_to: trigger.reply_to.clone() });
-        self.services.submit(&session, &Input { at, ..trigger.input(answer) }, &trigger.trace).await
+        self.services.inbox.submit(&session, &Input { at, ..trigger.input(answer) }, &trigger.trace).await
     }
 }

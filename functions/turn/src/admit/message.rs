@@ -145,7 +145,7 @@ impl Admit {
     pub(super) async fn edit(&self, trigger: &Trigger, post: Post) -> Result<(), PortError> {
         let Some(session) = self.existing_session(trigger).await? else { return Ok(()) };
         let edit = InputBody::Edit(Edit { post, principal: trigger.principal.clone() });
-        self.services.submit(&session, &trigger.input(edit), &trigger.trace).await
+        self.services.inbox.submit(&session, &trigger.input(edit), &trigger.trace).await
     }
 
     async fn existing_session(&self, trigger: &Trigger) -> Result<Option<SessionId>, PortError> {

@@ -113,7 +113,7 @@ impl Admit {
                 self.slack(endpoint, &json(&payload), blank(at)).await
             }
             Intake::Telegram { at, update, .. } => self.telegram(&json(&update), blank(at)).await,
-            Intake::Input { session, input } => self.services.submit(&session, &input, &trace).await,
+            Intake::Input { session, input } => self.services.inbox.submit(&session, &input, &trace).await,
             Intake::Timer(timer) => self.timer(timer, &trace).await,
             Intake::Schedule { name, due } => self.schedule(&name, &due, attempt).await,
             Intake::Start(start) => proactive::settle(self.start(start).await),
@@ -132,7 +132,7 @@ impl Admit {
                     at: now,
                     body: InputBody::Tick,
                 };
-                self.services.submit(&timer.session, &tick, trace).await
+                self.services.inbox.submit(&timer.session, &tick, trace).await
             }
         }
     }

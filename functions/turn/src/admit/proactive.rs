@@ -87,7 +87,7 @@ impl Admit {
                     .await?;
             }
         }
-        self.services.submit(&session, &input(&trigger, trigger.at, message), &trigger.trace).await?;
+        self.services.inbox.submit(&session, &input(&trigger, trigger.at, message), &trigger.trace).await?;
         tracing::info!(%session, trace = trigger.trace, "started a proactive turn");
         Ok(session)
     }

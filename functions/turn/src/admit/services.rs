@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use threadline_agent::Agent;
 use threadline_aws::PortError;
-use threadline_protocol::{Dispatched, Input, SessionId};
+use threadline_protocol::{Dispatched, SessionId};
 use threadline_slack::address::{Address, Bot, Thread, is_id};
 use threadline_slack::seam::{Call, Identity, SeamError};
 use threadline_tools::call_delivery;
@@ -49,17 +49,6 @@ impl Services {
 
     fn known(&self) -> MutexGuard<'_, Known> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Stores an input and wakes its session. A duplicate still wakes, in case the first attempt died between the two.
-    pub(crate) async fn submit(
-        &self,
-        session: &SessionId,
-        input: &Input,
-        trace: &str,
-    ) -> Result<(), PortError> {
-        self.inbox.store(session, input).await?;
-        self.inbox.wake(session, trace, false).await
     }
 
     pub(crate) async fn whisper(

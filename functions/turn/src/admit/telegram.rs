@@ -132,7 +132,7 @@ impl Admit {
     ) -> Result<(), PortError> {
         let session = trigger.ledger();
         if let Some(body) = body {
-            self.services.submit(&session, &trigger.input(body), &trigger.trace).await?;
+            self.services.inbox.submit(&session, &trigger.input(body), &trigger.trace).await?;
         }
         let Some(markdown) = note else { return Ok(()) };
         let post = Dispatched::Post { key: trigger.key.clone(), markdown };

@@ -231,7 +231,7 @@ impl HookContext {
         let session = self.session().await?;
         let (at, key) = (self.next_input_at(), self.key(&session, kind));
         let input = Input { body: body(&key), key, at };
-        Ok(self.services.submit(&session, &input, &self.trigger.trace).await?)
+        Ok(self.services.inbox.submit(&session, &input, &self.trigger.trace).await?)
     }
 
     fn key(&self, session: &SessionId, kind: &'static str) -> InputKey {

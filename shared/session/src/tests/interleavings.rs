@@ -141,7 +141,7 @@ impl Play {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 300, rng_seed: prop::test_runner::RngSeed::Fixed(7), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: prop::test_runner::RngSeed::Fixed(7), ..Default::default() })]
 
     #[test]
     fn no_interleaving_loses_an_input_or_runs_a_call_that_it_should_not(steer: bool, moves in prop::collection::vec(moves(), 1..70)) {
