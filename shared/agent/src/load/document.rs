@@ -50,9 +50,16 @@ pub(super) fn parse_toml(file: &File, report: &Report) -> Option<Node> {
     let line_of = |offset: usize| line_ends.partition_point(|end| *end < offset) + 1;
     let table = DeTable::parse(&text).map_err(|error| {
         let line = error.span().map(|span| line_of(span.start));
-        report.add(&file.path, line, format!("is not valid TOML: {}", error.message()));
+        let hint = no_break_space_hint(&text, line).unwrap_or_default();
+        report.add(&file.path, line, format!("is not valid TOML: {}{hint}", error.message()));
     });
     Some(from_toml(&DeValue::Table(table.ok()?.into_inner()), 1, &line_of))
+}
+
+/// Text pasted from a web page brings these along, and no editor shows them.
+fn no_break_space_hint(text: &str, line: Option<usize>) -> Option<&'static str> {
+    let line = text.lines().nth(line?.checked_sub(1)?)?;
+    line.contains('\u{a0}').then_some("; this line has a no-break space, so type its spaces again")
 }
 
 fn from_toml(value: &DeValue<'_>, line: usize, line_of: &impl Fn(usize) -> usize) -> Node {
@@ -117,10 +124,9 @@ impl<'a> Markdown<'a> {
         let Some(yaml) = &self.front_matter else { return Some(T::default()) };
         let parsed = serde_saphyr::from_str::<Option<T>>(yaml).map_err(|error| {
             let line = error.location().map(|location| location.line() as usize);
-            let message = format!(
-                "the front matter cannot be read: {}; put a value in quotes if it starts with `*` or `@`, or holds `: `",
-                error.without_snippet()
-            );
+            let hint = no_break_space_hint(yaml, line)
+                .unwrap_or("; put a value in quotes if it starts with `*` or `@`, or holds `: `");
+            let message = format!("the front matter cannot be read: {}{hint}", error.without_snippet());
             report.add(&self.file.path, line, message);
         });
         parsed.ok().map(Option::unwrap_or_default)

@@ -216,8 +216,9 @@ impl<'a> Table<'a> {
         })
     }
 
+    /// For optional text, where `""` says the same as leaving the key out.
     pub(super) fn text(&self, key: &'static str) -> Option<String> {
-        self.get(key)?.text()
+        self.get(key).filter(|field| field.node.to_json() != "")?.text()
     }
 
     pub(super) fn flag(&self, key: &'static str) -> Option<bool> {

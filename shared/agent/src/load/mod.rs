@@ -143,7 +143,9 @@ fn read_subagents(folder: &Folder, agent: &mut Agent, check_schema: SchemaCheck,
         }
         for (name, folder) in &subagents.folders {
             let taken = agent.builtin_tools.iter().chain(agent.http_tools.iter().map(|tool| &tool.name));
-            let clash = taken.chain(agent.subagents.keys()).find(|taken| taken.eq_ignore_ascii_case(name));
+            let memory = tools::MEMORY_TOOLS.iter().copied().filter(|_| agent.memory.is_some());
+            let mut taken = taken.chain(agent.subagents.keys()).map(String::as_str).chain(memory);
+            let clash = taken.find(|taken| taken.eq_ignore_ascii_case(name));
             let clash =
                 clash.map(|taken| format!("there is already a tool named `{taken}`; rename one of them"));
             if let Some(problem) = tool_name_problem(name).or(clash) {

@@ -29,6 +29,9 @@ pub const OPT_IN_TOOLS: &[&str] = &[
 /// Supplied by the runtime, and never replaced.
 pub const RESERVED_TOOLS: &[&str] = &["connection_execute", "connection_search", "task_cancel", "task_wait"];
 
+/// What `[memory]` adds.
+pub(super) const MEMORY_TOOLS: &[&str] = &["forget", "recall", "remember"];
+
 const MAX_NAME_BYTES: usize = 64;
 const MODES: &[(&str, ApprovalMode)] =
     &[("never", ApprovalMode::Never), ("once", ApprovalMode::Once), ("always", ApprovalMode::Always)];

@@ -11,6 +11,7 @@ fn a_mistake_in_agent_toml_names_its_line_and_the_fix() {
         ("temperature = 1", 3, "the nearest is `"),
         ("\n[tols]", 4, "did you mean `tools`?"),
         ("name = ", 3, "is not valid TOML"),
+        ("name\u{a0}= \"m\"", 3, "no-break space"),
         ("name = 5", 3, "must be text"),
         ("context_window = -1", 3, "must be from 256"),
         ("base_url = \"localhost:4010\"", 3, "starts with https://"),
@@ -112,6 +113,17 @@ fn names_must_suit_providers_and_not_be_reserved_or_taken() {
         "already a skill",
     );
     assert_problem(&[("skills/a.md", "---\nname: ../b\n---\nA")], "skills/a.md", "no slash");
+}
+
+#[test]
+fn a_subagent_cannot_take_a_memory_tools_name() {
+    let toml = format!("{MODEL}[memory]");
+    let files = [
+        ("agent.toml", &*toml),
+        ("subagents/recall/agent.toml", "description = \"d\""),
+        ("subagents/recall/instructions.md", "Do."),
+    ];
+    assert_problem(&files, "subagents/recall/", "already a tool");
 }
 
 #[test]

@@ -72,6 +72,11 @@ fn settings_are_read_in_any_letter_case() {
 }
 
 #[test]
+fn optional_text_that_is_empty_counts_as_left_out() {
+    assert_eq!(configured("name = \"\"").model, load(&[]).model);
+}
+
+#[test]
 fn allow_lists_admit_only_whom_they_name() {
     let agent = configured(
         "[slack]\nallow_users = \"u1\"\nallow_channels = [\"C1\"]\n[telegram]\nallow = [7, \"8\"]",

@@ -1,6 +1,6 @@
 //! What the demo model makes of a history.
 
-use threadline_protocol::history::{Entry, ToolResult};
+use threadline_protocol::history::{Entry, ToolResult, UserEntry};
 
 /// Blocks that the runtime adds, which nobody said.
 const NOTES: [&str; 5] = ["<context", "<task_result", "<summary", "<memory", "<edited_message"];
@@ -60,8 +60,11 @@ fn user_text(entry: &Entry) -> Option<&str> {
 }
 
 fn said(entry: &Entry) -> Option<&str> {
-    let text = user_text(entry)?;
-    let brief = || Some(text.trim()).filter(|text| !NOTES.iter().any(|tag| text.starts_with(tag)));
+    let Entry::User(UserEntry { text, sources, .. }) = entry else { return None };
+    // A brief has neither a wrapper nor a source; a note has one or the other.
+    let brief = || {
+        Some(text.trim()).filter(|text| sources.is_empty() && !NOTES.iter().any(|tag| text.starts_with(tag)))
+    };
     let text = blocks(text, "message").pop().map(|(_, text)| text).or_else(brief)?;
     let after_mention = text.strip_prefix("<@").and_then(|rest| Some(rest.split_once('>')?.1));
     Some(after_mention.unwrap_or(text).trim_start_matches([',', ':']).trim())

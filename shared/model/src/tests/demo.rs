@@ -1,5 +1,5 @@
 use serde_json::json;
-use threadline_protocol::history::{Completion, Entry, ToolResult, words};
+use threadline_protocol::history::{Completion, Entry, ToolResult, UserEntry, words};
 
 use super::{Ask, text, tool, user};
 use crate::demo::{Demo, PROMPTS};
@@ -121,6 +121,8 @@ async fn it_remembers_the_thread_and_notices_steering() {
     let answer = async |history: Vec<Entry>| words(&Ask::new(history).send(&Demo).await.unwrap().parts);
     let thread =
         vec![message("Blue is best"), Entry::Assistant(vec![text("Noted.")]), message("What have I said?")];
+    let note = UserEntry { sources: vec!["note:1".into()], ..UserEntry::text("A connection was added.") };
+    let thread = [thread, vec![Entry::User(note)]].concat();
     assert!(answer(thread).await.ends_with("1. Blue is best"));
     assert!(
         answer(vec![message("Answer slowly"), message("In French")]).await.starts_with("Changing course")
