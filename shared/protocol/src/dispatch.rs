@@ -34,6 +34,9 @@ pub struct Progress {
     /// The last event that the runner had sent. Progress from behind what was delivered is a zombie's.
     pub after: Seq,
     pub status: Status,
+    /// The runner has sent this status before, and knows of nothing that cleared it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub status_stands: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub draft: Option<Draft>,
 }

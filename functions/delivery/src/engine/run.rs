@@ -39,7 +39,7 @@ pub(crate) struct Run<'a> {
     /// The units that the batch may post.
     units: Vec<Scope>,
     deadline: Timestamp,
-    has_marked: bool,
+    pub(super) has_marked: bool,
     unsaved_marks: bool,
 }
 

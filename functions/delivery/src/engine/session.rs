@@ -82,7 +82,9 @@ async fn handle<'a>(
                 }
             }
             if progress.after >= cx.run.state.ledger.done {
-                *latest = Latest { status: Some(progress.status.clone()), progress: Some(progress) };
+                let is_news = !progress.status_stands || latest.status.is_some() || cx.run.has_marked;
+                *latest =
+                    Latest { status: is_news.then(|| progress.status.clone()), progress: Some(progress) };
                 if cx.run.state.stream.is_some() {
                     cx.run.hold().await?;
                 }

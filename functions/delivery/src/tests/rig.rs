@@ -122,15 +122,17 @@ impl Rig {
             Record { seq: Seq(self.seq), at: self.twins.clock.now(), event }
         });
         let records = records.collect();
-        let update =
-            Dispatched::Update { records, progress: Progress { after: Seq(self.seq), status, draft: None } };
+        let update = Dispatched::Update {
+            records,
+            progress: Progress { after: Seq(self.seq), status, status_stands: false, draft: None },
+        };
         self.enqueue(update.clone()).await;
         update
     }
 
     pub(super) async fn draft(&self, id: u64, text: &str) {
         let draft = Some(Draft { id, text: text.into(), caller: person(ids::ANA) });
-        let progress = Progress { after: Seq(self.seq), status: working(), draft };
+        let progress = Progress { after: Seq(self.seq), status: working(), status_stands: false, draft };
         self.enqueue(Dispatched::Update { records: Vec::new(), progress }).await;
         self.settle().await;
     }

@@ -41,7 +41,12 @@ async fn progress_costs_one_read_and_a_zombies_is_dropped() {
     let mut rig = Rig::new().await;
     rig.show([started()]).await;
     rig.update([], Status::WaitingOnPerson).await;
-    let progress = Progress { after: Seq(1), status: Status::Working("Stale".into()), draft: None };
+    let progress = Progress {
+        after: Seq(1),
+        status: Status::Working("Stale".into()),
+        status_stands: false,
+        draft: None,
+    };
     rig.enqueue(Dispatched::Update { records: Vec::new(), progress }).await;
     rig.twins.probe.take_counts();
     rig.settle().await;
@@ -90,4 +95,14 @@ async fn an_installation_that_refuses_the_session_status_gets_the_text() {
     rig.settle().await;
     let text = rig.slack.status(ids::GENERAL, &rig.root.ts).text.unwrap();
     assert!(text.ends_with('…') && !text.contains("<!here>"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_status_that_still_stands_is_not_sent_again() {
+    let mut rig = Rig::new().await;
+    rig.show([started()]).await;
+    let progress = Progress { after: Seq(u64::MAX), status: working(), status_stands: true, draft: None };
+    rig.enqueue(Dispatched::Update { records: Vec::new(), progress }).await;
+    rig.settle().await;
+    assert_eq!(shown(&rig), ["Working..."]);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use threadline_protocol::{Draft, Status};
+use threadline_protocol::{Draft, SessionId, Status};
 use tokio::time::Instant;
 
 /// A status that lasts less than this is overtaken before anyone could read it.
@@ -13,7 +13,9 @@ const DRAFT_GAP: Duration = Duration::from_millis(600);
 const SMALL_GROWTH_CHARS: usize = 4;
 const SMALL_GROWTH_GAP: Duration = Duration::from_secs(5);
 /// Slack drops a status after two minutes.
-const REFRESH: Duration = Duration::from_secs(60);
+const SLACK_REFRESH: Duration = Duration::from_secs(60);
+/// Telegram shows typing for five seconds.
+const TELEGRAM_REFRESH: Duration = Duration::from_millis(4500);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Shown {
@@ -21,17 +23,32 @@ pub(super) struct Shown {
     pub(super) draft: Option<Draft>,
 }
 
-#[derive(Default)]
 pub(super) struct Pacer {
     sent: Option<(Shown, Instant)>,
     stale_since: Option<Instant>,
     /// Someone else has changed the thread's status.
     overwritten: bool,
+    refresh_every: Duration,
+    refresh_at: Instant,
 }
 
 impl Pacer {
-    pub(super) fn was_sent(&mut self, shown: Shown) {
-        *self = Self { sent: Some((shown, Instant::now())), ..Self::default() };
+    pub(super) fn new(session: &SessionId) -> Self {
+        let on_telegram = threadline_telegram::Address::of(session).is_some();
+        let refresh_every = if on_telegram { TELEGRAM_REFRESH } else { SLACK_REFRESH };
+        Self { sent: None, stale_since: None, overwritten: false, refresh_every, refresh_at: Instant::now() }
+    }
+
+    /// Notes an update that is setting out. Returns whether its status is on show already.
+    pub(super) fn send(&mut self, shown: Shown) -> bool {
+        let now = Instant::now();
+        let is_same = self.sent.as_ref().is_some_and(|(sent, _)| sent.status == shown.status);
+        let stands = is_same && !self.overwritten && now < self.refresh_at;
+        if !stands {
+            self.refresh_at = now + self.refresh_every;
+        }
+        (self.sent, self.stale_since, self.overwritten) = (Some((shown, now)), None, false);
+        stands
     }
 
     pub(super) fn was_overwritten(&mut self) {
@@ -50,7 +67,7 @@ impl Pacer {
             Some((sent, at)) => Some(
                 *at + match (&sent.status, &shown.status) {
                     _ if has_records || self.overwritten => MIN_GAP,
-                    (Status::Working(_), _) if sent == shown => return Some(*at + REFRESH),
+                    (Status::Working(_), _) if sent == shown => return Some(self.refresh_at),
                     _ if sent == shown => return None,
                     (before, now) if before == now => DRAFT_GAP,
                     (Status::Working(before), Status::Working(now)) if grew_a_little(before, now) => {
@@ -74,8 +91,8 @@ mod tests {
 
     fn wait_after(sent: &str, next: &str) -> Duration {
         let working = |text: &str| Shown { status: Status::Working(text.into()), draft: None };
-        let mut pacer = Pacer::default();
-        pacer.was_sent(working(sent));
+        let mut pacer = Pacer::new(&SessionId::new("chat:1"));
+        assert!(!pacer.send(working(sent)));
         pacer.due(&working(next), false).unwrap() - Instant::now()
     }
 
@@ -87,6 +104,6 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_unchanged_status_is_sent_again_only_before_slack_would_drop_it() {
-        assert_eq!(wait_after("Working...", "Working..."), REFRESH);
+        assert_eq!(wait_after("Working...", "Working..."), SLACK_REFRESH);
     }
 }

@@ -86,7 +86,7 @@ impl<'a> Run<'a> {
             offered: HashSet::new(),
             has_worked: false,
             next_look: Some(Instant::now() + INBOX_POLL),
-            pacer: Pacer::default(),
+            pacer: Pacer::new(&wake.session),
             updates_in_flight: 0,
             records_handed: Seq::default(),
         };
@@ -276,9 +276,10 @@ impl<'a> Run<'a> {
         let records = self.session.outbox().records.clone();
         let last = records.last().map(|record| record.seq);
         self.records_handed = last.unwrap_or(self.records_handed);
-        let progress =
-            Progress { after: self.committed_seq, status: shown.status.clone(), draft: shown.draft.clone() };
-        self.pacer.was_sent(shown);
+        // What the records post clears a status on Slack.
+        let status_stands = self.pacer.send(shown.clone()) && !self.session.outbox().has_urgent_records();
+        let Shown { status, draft } = shown;
+        let progress = Progress { after: self.committed_seq, status, status_stands, draft };
         self.updates_in_flight += 1;
         let (runner, Wake { session, trace, .. }) = (self.runner.clone(), self.wake.clone());
         let send = async move {
