@@ -13,11 +13,12 @@ use tracing_subscriber::{Layer, Registry};
 
 use crate::settings::{self, SettingError};
 
-const LEVEL: &str = "THREADLINE_LOG";
+/// The name of the setting.
+pub const LEVEL: &str = "THREADLINE_LOG";
 
 /// One JSON object a line, with an event's fields at the top, where metric filters read them.
 pub fn init_json() -> Result<(), SettingError> {
-    let _ = filtered(json(std::io::stdout), level()?).try_init();
+    let _ = filtered(json(std::io::stdout), level(settings::optional(LEVEL).as_deref())?).try_init();
     // A panic's message can quote the text that it choked on.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!(location = panic.location().map(ToString::to_string), "panicked");
@@ -26,9 +27,9 @@ pub fn init_json() -> Result<(), SettingError> {
 }
 
 /// Lines for a person, on standard error. Does nothing if the program has a subscriber already.
-pub fn init_text() -> Result<(), SettingError> {
+pub fn init_text(setting: Option<&str>) -> Result<(), SettingError> {
     let layer = fmt::layer().with_target(false).with_ansi(std::io::stderr().is_terminal());
-    let _ = filtered(layer.with_writer(std::io::stderr), level()?).try_init();
+    let _ = filtered(layer.with_writer(std::io::stderr), level(setting)?).try_init();
     Ok(())
 }
 
@@ -36,9 +37,9 @@ fn json(writer: impl for<'a> MakeWriter<'a> + 'static) -> impl Layer<Registry> {
     fmt::layer().json().flatten_event(true).with_current_span(false).with_writer(writer)
 }
 
-fn level() -> Result<LevelFilter, SettingError> {
+fn level(setting: Option<&str>) -> Result<LevelFilter, SettingError> {
     let invalid = |_| SettingError::Invalid { name: LEVEL, cause: "use error, warn, info or debug".into() };
-    settings::optional(LEVEL).map_or(Ok(LevelFilter::INFO), |level| level.parse().map_err(invalid))
+    setting.map_or(Ok(LevelFilter::INFO), |level| level.parse().map_err(invalid))
 }
 
 fn filtered(layer: impl Layer<Registry>, level: LevelFilter) -> impl Subscriber {

@@ -31,9 +31,14 @@ impl S3Blobs {
     }
 
     async fn send(&self, method: Method, url: Url, body: Bytes) -> Result<Bytes, AwsError> {
-        let request = || self.aws.http.request(method.clone(), url.clone()).timeout(CALL_TIMEOUT);
-        // S3 insists on a length, which is otherwise left out for an empty body.
-        let request = || request().header("content-length", body.len()).body(body.clone());
+        let request = || {
+            let request = self.aws.http.request(method.clone(), url.clone()).timeout(CALL_TIMEOUT);
+            match method {
+                // S3 insists on a length, which is otherwise left out for an empty body.
+                Method::PUT => request.header("content-length", body.len()).body(body.clone()),
+                _ => request,
+            }
+        };
         with_retries(|| self.aws.send("s3", request())).await.map(|(_, body)| body)
     }
 

@@ -44,7 +44,7 @@ pub struct DevOptions {
 /// Starts the server, prints its address, and serves until the process ends. It needs no orderly
 /// shutdown. It is fastest on a current-thread runtime, where no message crosses between threads.
 pub async fn serve(options: DevOptions) -> Result<(), DevError> {
-    logging::init_text()?;
+    logging::init_text(options.settings.get(logging::LEVEL))?;
     let server = start(options).await?;
     // Nobody may be reading, which is no reason to stop.
     let _ = writeln!(std::io::stdout(), "{}", server.greeting);
