@@ -1,0 +1,82 @@
+//! The benchmarks, by name.
+
+mod aws_calls;
+mod cold_start;
+mod dev;
+mod eve;
+mod latency;
+mod load;
+mod sizes;
+mod tools;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use futures::future::try_join_all;
+
+use crate::Setup;
+use crate::report::Row;
+use crate::system::System;
+use crate::world::Script;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Benchmark {
+    /// Spawn to first response, beside Bolt JS
+    ColdStart,
+    /// Mention to reply, beside eve
+    Reply,
+    /// Fifty threads at once, beside eve
+    Throughput,
+    /// AWS calls and their cost
+    Calls,
+    /// Realistic delays, steering, Stop, tasks and Telegram
+    Latency,
+    /// Long replies, long threads and large files
+    Sizes,
+    /// Many MCP tools, and a large workspace
+    Tools,
+    /// Starting and reloading `threadline dev`
+    Dev,
+    /// 10,000 turns over 500 threads, with kill -9
+    Load,
+}
+
+impl Benchmark {
+    pub(crate) fn title(self) -> String {
+        let value = self.to_possible_value().expect("no benchmark is hidden");
+        format!("{}: {}", value.get_name(), value.get_help().cloned().unwrap_or_default())
+    }
+
+    pub(crate) async fn run(self, setup: &Setup) -> Result<Vec<Row>> {
+        match self {
+            Self::ColdStart => cold_start::run(setup).await,
+            Self::Reply => eve::reply(setup).await,
+            Self::Throughput => eve::throughput(setup).await,
+            Self::Calls => aws_calls::run(setup).await,
+            Self::Latency => latency::run(setup).await,
+            Self::Sizes => sizes::run(setup).await,
+            Self::Tools => tools::run(setup).await,
+            Self::Dev => dev::run(setup).await,
+            Self::Load => load::run(setup).await,
+        }
+    }
+}
+
+/// Fifty people each ask `turns_each` questions, one after another and each in a new thread.
+async fn fifty_people(system: &System, turns_each: usize) -> Result<usize> {
+    const PEOPLE: usize = 50;
+    let person = async |_| {
+        for _ in 0..turns_each {
+            system.thread().ask(Script::Answer).await?;
+        }
+        anyhow::Ok(())
+    };
+    try_join_all((0..PEOPLE).map(person)).await?;
+    Ok(PEOPLE * turns_each)
+}
+
+/// Milliseconds to the answer in a new thread, after which the system is left to come to rest.
+async fn sample(system: &System, script: &Script) -> Result<f64> {
+    let time = system.thread().ask(script.clone()).await?;
+    system.settle().await;
+    Ok(time)
+}

@@ -1,1 +1,0 @@
-//! Threadline's benchmarks.
