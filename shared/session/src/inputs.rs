@@ -114,7 +114,8 @@ impl Session {
         }
         // Past the cap, a bot's message is kept for the next turn and gets no answer of its own.
         if generation.bot_turns <= self.rules.max_bot_turns {
-            self.learn_audience(message.audience);
+            // What an earlier turn knew may no longer hold: a channel can be made private.
+            generation.audience = message.audience;
             let caller =
                 Caller { principal: message.principal.clone(), origin: message.origin, lineage: None };
             self.start_turn(&input.key, message.post.id.clone(), caller, Seq::default());

@@ -187,7 +187,7 @@ impl Session {
         if is_working {
             self.turn().run = run;
         } else {
-            self.learn_audience(audience);
+            self.state.generation.audience = audience;
             let caller = Caller { principal: caller, origin, lineage: Some(lineage) };
             self.start_turn(key, MessageId::new(key.as_str()), caller, run);
         }

@@ -52,6 +52,15 @@ fn only_a_public_session_shows_its_title() {
 }
 
 #[test]
+fn a_turn_does_not_assume_that_its_channel_is_still_public() {
+    let mut world = World::new();
+    world.post(Message { audience: Audience::Public, ..message("1", ANA, "one") });
+    world.model_says("First.");
+    world.say(ANA, "two");
+    assert_eq!(world.session(&root()).audience(), Audience::Unknown);
+}
+
+#[test]
 fn the_callers_message_interrupts_a_model_that_has_not_begun_its_answer() {
     let mut world = World::new();
     world.say(ANA, "deploy it");
