@@ -1,0 +1,115 @@
+//! The agent under test: settings that vary by seed, two nested subagents, and a tool of every kind.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use threadline_agent::Agent;
+use threadline_protocol::RequestRoute;
+use threadline_tools::{Approval, Tool, ToolError};
+use threadline_turn::Extensions;
+
+use crate::faults::Service;
+use crate::mark::{Kind, Mark, SECRET};
+use crate::model::Improviser;
+use crate::process::{Lost, Process};
+use crate::world::World;
+
+/// `schedules` gives the channel of each prompt. A schedule is named by its number.
+pub(crate) fn compose(world: &World, schedules: &[(Mark, String)]) -> Agent {
+    let settings = format!(
+        "[model]\nprovider = 'demo'\n\
+         [tools]\ndefaults = false\nenable = ['agent', 'sleep', 'ask_question', 'slack_post_message']\n\
+         [turns]\npolicy = '{}'\nmax_steps = {}\n\
+         [slack]\nstreaming = '{}'\nstatus_api = '{}'\n",
+        world.pick(&["steer", "steer", "queue"]),
+        world.pick(&[100, 100, 100, 4]),
+        world.pick(&["off", "dm", "always"]),
+        world.pick(&["text", "session"]),
+    );
+    world.trace.note(|| format!("agent.toml: {}", settings.replace('\n', "; ")));
+    let helper = "description = 'Helps.'\n[tools]\ndefaults = false\nenable = ['sleep', 'ask_question']\n";
+    let mut files = Vec::new();
+    for (folder, toml) in [
+        ("", settings.as_str()),
+        ("subagents/researcher/", helper),
+        ("subagents/researcher/subagents/checker/", helper),
+    ] {
+        files.push((format!("{folder}agent.toml"), toml.to_owned()));
+        files.push((format!("{folder}instructions.md"), "Be helpful.".to_owned()));
+    }
+    for (ask, channel) in schedules {
+        let file = format!("---\ncron: '0 9 * * *'\nchannel_id: {channel}\n---\n{ask} Report.\n");
+        files.push((format!("schedules/{}.md", ask.1), file));
+    }
+    Agent::from_files(files).unwrap_or_else(|problems| panic!("the agent is not valid:\n{problems}"))
+}
+
+pub(crate) fn extensions(process: &Arc<Process>) -> Extensions {
+    let tools = [
+        tool(process, "look_up", Nature::Harmless).idempotent(),
+        tool(process, "charge", Nature::Once),
+        tool(process, "deploy", Nature::Approved).approval(Approval::Always),
+        tool(process, "pay", Nature::Approved)
+            .approval(Approval::Always)
+            .request_route(RequestRoute::DirectMessage),
+        tool(process, "export", Nature::Once).task(),
+        tool(process, "migrate", Nature::Approved).task().approval(Approval::Always),
+    ];
+    let mut extensions = Extensions::default().model(Arc::new(Improviser(process.clone())));
+    for path in ["", "researcher", "researcher/checker"] {
+        extensions = tools.iter().fold(extensions, |all, tool| all.subagent_tool(path, tool.clone()));
+    }
+    extensions
+}
+
+/// How often a call may run.
+#[derive(Clone, Copy, PartialEq)]
+enum Nature {
+    Harmless,
+    Once,
+    /// Once, after an approval.
+    Approved,
+}
+
+fn mark_of(input: &Value) -> Mark {
+    Kind::Call.first_in(input["name"].as_str().unwrap_or_default()).expect("the model marks every call")
+}
+
+fn tool(process: &Arc<Process>, name: &'static str, nature: Nature) -> Tool {
+    let process = process.clone();
+    let run = move |input: Value, _| run(process.clone(), name, nature, mark_of(&input));
+    Tool::with_schema(name, "Does something.", json!({ "type": "object" }), run)
+        .label_with(move |input| format!("{name} {}", mark_of(input)))
+        .timeout(std::time::Duration::from_secs(10))
+}
+
+async fn run(process: Arc<Process>, name: &str, nature: Nature, call: Mark) -> Result<String, ToolError> {
+    let world = process.world.clone();
+    let take_effect = move || {
+        let mut state = world.state();
+        let runs = state.seen.runs.entry(call).or_default();
+        runs.count += 1;
+        runs.needed_approval = nature == Nature::Approved;
+        let is_repeat = runs.count > 1 && nature != Nature::Harmless;
+        let is_unapproved = runs.needed_approval && !state.seen.approved.contains(&call);
+        drop(state);
+        if is_repeat {
+            world.violation(format!("tool run twice: {call}"));
+        }
+        if is_unapproved {
+            world.violation(format!("run without approval: {call}"));
+        }
+        std::future::ready(())
+    };
+    match process.call(Service::Tool, || format!("{name} {call}"), take_effect).await {
+        Err(Lost::Request) => return Err(ToolError::Transient("The service is busy.".to_owned())),
+        Err(Lost::Answer) => return Err(ToolError::new("The connection was lost.")),
+        Ok(()) => {}
+    }
+    tokio::time::sleep(process.world.span(0..900)).await;
+    if call.1.is_multiple_of(5) {
+        Err(ToolError::new(format!("{SECRET} is wrong.")))
+    } else {
+        Ok("Done.".to_owned())
+    }
+}

@@ -1,0 +1,266 @@
+//! Lambda's part: warm environments, an invocation for each batch, and time limits.
+//!
+//! Unlike the local runtime it is no kinder than AWS. Nothing is shared between environments, and a
+//! dead handler's messages stay hidden until their visibility runs out.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{Request, Response};
+use serde_json::Value;
+use threadline_agent::Agent;
+use threadline_aws::{ENCRYPTION_KEY, Invoke, Outgoing, PortError, Queue, Received, SecretMap};
+use threadline_delivery::Delivery;
+use threadline_ingress::Ingress;
+use threadline_simulator::Endpoint;
+use threadline_turn::Turn;
+use threadline_twins::{LocalQueue, QueueSpec};
+use tokio::time::{Instant, sleep};
+
+use crate::agent;
+use crate::faults::{Fault, Service};
+use crate::mark::Kind;
+use crate::ports::{self, Via, via};
+use crate::process::Process;
+use crate::world::{World, lock};
+
+const INGRESS_TIME_LIMIT: Duration = Duration::from_secs(10);
+
+pub(crate) struct Lambda {
+    world: Arc<World>,
+    agent: Arc<Agent>,
+    secrets: Arc<SecretMap>,
+    run_time_limit: Duration,
+    delivery_time_limit: Duration,
+    warm: Mutex<Vec<(Function, Environment)>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Function {
+    Admit,
+    Run,
+    Delivery,
+}
+
+struct Environment {
+    process: Arc<Process>,
+    handler: Handler,
+}
+
+enum Handler {
+    Turn(Box<Turn>),
+    Delivery(Box<Delivery>),
+}
+
+impl Lambda {
+    pub(crate) fn deploy(world: &Arc<World>, agent: Agent) -> Arc<Self> {
+        let World { twins, slack, .. } = &**world;
+        let secrets = [
+            ("SLACK_SIGNING_SECRET", slack.signing_secret()),
+            ("SLACK_BOT_TOKEN", slack.bot_token()),
+            ("SLACK_API_BASE_URL", slack.api_base_url()),
+            (ENCRYPTION_KEY, "the simulation's key, which guards nothing".to_owned()),
+        ];
+        let lambda = Arc::new(Self {
+            world: world.clone(),
+            agent: Arc::new(agent),
+            secrets: Arc::new(secrets.into_iter().collect()),
+            run_time_limit: Duration::from_secs(world.pick(&[900, 900, 60, 20])),
+            delivery_time_limit: Duration::from_secs(world.pick(&[90, 90, 30])),
+            warm: Mutex::default(),
+        });
+        for (queue, function) in [
+            (&twins.turns, Function::Admit),
+            (&twins.timers, Function::Admit),
+            (&twins.runs, Function::Run),
+            (&twins.deliveries, Function::Delivery),
+        ] {
+            let (lambda, queue) = (lambda.clone(), queue.clone());
+            tokio::spawn(async move {
+                loop {
+                    let batch = queue.receive().await;
+                    tokio::spawn(lambda.clone().consume(function, queue.clone(), batch));
+                }
+            });
+        }
+        let gateway = lambda.clone();
+        slack.connect(Endpoint::callback(move |request| gateway.clone().webhook(request)));
+        lambda
+    }
+
+    /// Environments and Slack refer back to the world, which would otherwise never be freed.
+    pub(crate) fn tear_down(&self) {
+        lock(&self.warm).clear();
+        self.world.slack.connect(Endpoint::callback(|_| async { Err(io::ErrorKind::NotConnected.into()) }));
+    }
+
+    async fn environment(self: &Arc<Self>, function: Function) -> Environment {
+        let warm = {
+            let mut warm = lock(&self.warm);
+            warm.retain(|(_, environment)| environment.process.is_alive());
+            let fitting = (0..warm.len()).filter(|index| warm[*index].0 == function).collect::<Vec<_>>();
+            (!fitting.is_empty()).then(|| warm.remove(self.world.pick(&fitting)).1)
+        };
+        match warm {
+            Some(environment) => environment,
+            None => Box::pin(self.cold_start(function)).await,
+        }
+    }
+
+    async fn cold_start(self: &Arc<Self>, function: Function) -> Environment {
+        let name = match function {
+            Function::Admit => "admit",
+            Function::Run => "run",
+            Function::Delivery => "delivery",
+        };
+        let (process, twins) = (Process::start(&self.world, name), &self.world.twins);
+        let handler = if function == Function::Delivery {
+            let ports = threadline_delivery::Ports {
+                threads: ports::table(&process, &twins.threads),
+                deliveries: via(&process, &twins.deliveries),
+                turns: via(&process, &twins.turns),
+                timers: via(&process, &twins.timers),
+                blobs: via(&process, &twins.blobs),
+                secrets: self.secrets.clone(),
+                public_url: None,
+                leases_void_before: None,
+                transport: Some(ports::slack(&process)),
+            };
+            let delivery = Delivery::new(self.agent.clone(), Default::default(), ports).await;
+            Handler::Delivery(Box::new(delivery.expect("delivery starts")))
+        } else {
+            let ports = threadline_turn::Ports {
+                sessions: ports::table(&process, &twins.sessions),
+                turns: via(&process, &twins.turns),
+                timers_queue: via(&process, &twins.timers),
+                runs: via(&process, &twins.runs),
+                deliveries: via(&process, &twins.deliveries),
+                timers: via(&process, &twins.timers),
+                blobs: via(&process, &twins.blobs),
+                delivery: via(&process, self),
+                secrets: self.secrets.clone(),
+                public_url: None,
+            };
+            let turn = Turn::new(self.agent.clone(), agent::extensions(&process), ports).await;
+            Handler::Turn(Box::new(turn.expect("turn starts")))
+        };
+        Environment { process, handler }
+    }
+
+    async fn consume(self: Arc<Self>, function: Function, queue: Arc<LocalQueue>, batch: Vec<Received>) {
+        let world = &self.world;
+        // SQS repeats a FIFO message only in its place. Out of place is harsher, and is right for every
+        // message that has an identity, which a bare "Thinking..." has not.
+        let may_come_late = function != Function::Delivery || batch[0].body.contains("\"records\"");
+        let fault = world.draw(Service::Poller, |fault| fault != Fault::Repeat || may_come_late);
+        match fault {
+            Some(Fault::SlowRequest) => sleep(world.span(100..9_000)).await,
+            Some(Fault::Repeat) => {
+                drop(tokio::spawn(send_again(world.clone(), queue.clone(), batch[0].clone())))
+            }
+            _ => sleep(world.span(1..30)).await,
+        }
+
+        let environment = self.environment(function).await;
+        let Environment { process, handler } = &environment;
+        process.take_messages(&queue, &batch);
+        process.note(|| {
+            let receipts: Vec<_> = batch.iter().map(|message| message.receipt.as_str()).collect();
+            let fault = fault.map(|fault| format!("  !! {fault:?}")).unwrap_or_default();
+            format!("receives {} {}{fault}", queue.spec.name, receipts.join(" "))
+        });
+        let limit = match function {
+            Function::Admit => QueueSpec::TURNS.function_timeout,
+            Function::Run => self.run_time_limit,
+            Function::Delivery => self.delivery_time_limit,
+        };
+        let (given, deadline) = (batch.clone(), world.twins.clock.now() + limit);
+        let handling = Box::pin(async {
+            match handler {
+                Handler::Turn(turn) if function == Function::Admit => turn.admit(given, deadline).await,
+                Handler::Turn(turn) => turn.run(given, deadline).await,
+                Handler::Delivery(delivery) => delivery.deliver(given, deadline).await,
+            }
+        });
+        let Some(failed) = process.invoke(limit, handling).await else { return };
+        process.note(|| format!("returns, failing {failed:?}"));
+        if fault != Some(Fault::LoseAnswer) {
+            let done = batch.iter().filter(|message| !failed.contains(&message.id));
+            done.for_each(|message| queue.delete(&message.receipt));
+        }
+        lock(&self.warm).push((function, environment));
+    }
+
+    async fn call_delivery(self: Arc<Self>, payload: String) -> Result<Bytes, PortError> {
+        let environment = self.environment(Function::Delivery).await;
+        let Handler::Delivery(delivery) = &environment.handler else { unreachable!("it was asked for") };
+        let answer =
+            environment.process.invoke(self.delivery_time_limit, delivery.invoke(payload.as_bytes())).await;
+        lock(&self.warm).push((Function::Delivery, environment));
+        answer.map(Bytes::from).ok_or_else(|| PortError::new("Invoke", "the function died"))
+    }
+
+    async fn webhook(self: Arc<Self>, request: Request<Bytes>) -> io::Result<Response<Bytes>> {
+        let world = &self.world;
+        let fault = world.draw(Service::Webhook, |_| true);
+        if let Some(fault) = fault {
+            world.trace.note(|| format!("Slack's next webhook  !! {fault:?}"));
+        }
+        match fault {
+            Some(Fault::Refuse) => return Err(io::ErrorKind::ConnectionRefused.into()),
+            Some(Fault::SlowRequest) => sleep(world.span(500..20_000)).await,
+            Some(Fault::Repeat) => {
+                let (lambda, request, delay) = (self.clone(), request.clone(), world.span(1..280_000));
+                tokio::spawn(async move {
+                    sleep(delay).await;
+                    lambda.ingress(request).await
+                });
+            }
+            _ => {}
+        }
+        let response = self.ingress(request).await.filter(|_| fault != Some(Fault::LoseAnswer));
+        response.ok_or_else(|| io::ErrorKind::ConnectionReset.into())
+    }
+
+    async fn ingress(self: &Arc<Self>, request: Request<Bytes>) -> Option<Response<Bytes>> {
+        let world = &self.world;
+        let process = Process::start(world, "ingress");
+        let ingress = Ingress::new(threadline_ingress::Ports {
+            turns: via(&process, &world.twins.turns),
+            delivery: Some(via(&process, self)),
+            turn: None,
+            secrets: self.secrets.clone(),
+            clock: world.twins.clock,
+        });
+        let envelope: Value = serde_json::from_slice(request.body()).unwrap_or_default();
+        let text = |name: &str| envelope["event"][name].as_str().unwrap_or_default();
+        if text("type") == "agent_session_stopped" {
+            let thread = (text("channel").to_owned(), text("thread_ts").to_owned());
+            world.state().seen.stops.insert(thread, Instant::now());
+        }
+        let response = process.invoke(INGRESS_TIME_LIMIT, Box::pin(ingress.handle(request))).await?;
+        if response.status() == 200 && text("bot_id").is_empty() {
+            world.state().seen.acknowledged.extend(Kind::Ask.first_in(text("text")));
+        }
+        Some(response.map(Bytes::from))
+    }
+}
+
+async fn send_again(world: Arc<World>, queue: Arc<LocalQueue>, Received { group, body, .. }: Received) {
+    sleep(world.span(1..400_000)).await;
+    let sent = match group.is_empty() {
+        true => queue.push_at(world.twins.clock.now(), body),
+        false => queue.send(Outgoing { group, dedup: None, body }).await,
+    };
+    sent.expect("a queue in memory takes every message");
+}
+
+#[async_trait]
+impl Invoke for Via<Arc<Lambda>> {
+    async fn invoke(&self, payload: String) -> Result<Bytes, PortError> {
+        self.call(Service::Invoke, || format!("{payload:.300}"), &payload, Lambda::call_delivery).await
+    }
+}

@@ -1,0 +1,24 @@
+//! A deterministic simulation of the whole system under faults, and a fuzzer for its parsers.
+//!
+//! A [`Scenario`] runs the real handlers over the twins and the simulated Slack, on one thread and a
+//! paused clock. Its seed decides everything: the agent, what people do, and every delay and fault.
+
+mod agent;
+mod checks;
+mod faults;
+pub mod fuzz;
+mod lambda;
+mod mark;
+mod model;
+mod people;
+mod ports;
+mod process;
+mod run;
+mod sabotage;
+#[cfg(test)]
+mod tests;
+mod world;
+
+pub use faults::{Fault, FaultCounts, Service};
+pub use run::{Detail, Outcome, Scenario};
+pub use sabotage::Sabotage;

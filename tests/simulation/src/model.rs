@@ -1,0 +1,194 @@
+//! A model whose every response is a function of the history alone, and which checks that history.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fastrand::Rng;
+use serde_json::{Value, json};
+use threadline_model::{Delta, Model, ModelError, ModelErrorKind, ModelRequest};
+use threadline_protocol::CallId;
+use threadline_protocol::history::{self, Completion, Entry, Part, Stop, ToolCall, ToolSpec, Usage};
+use tokio::time::sleep;
+
+use crate::faults::{Service, weighted};
+use crate::mark::{Kind, Mark, SECRET};
+use crate::process::Process;
+use crate::world::Read;
+
+const BRIEF: &str = "Look into";
+const MAX_STEPS_WITH_CALLS: usize = 3;
+const MARK_NUMBERS: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
+const TOOLS: [(&str, u32); 14] = [
+    ("look_up", 4),
+    ("charge", 5),
+    ("deploy", 4),
+    ("pay", 2),
+    ("export", 3),
+    ("migrate", 1),
+    ("ask_question", 2),
+    ("sleep", 2),
+    ("slack_post_message", 1),
+    ("agent", 1),
+    ("researcher", 3),
+    ("checker", 6),
+    ("task_wait", 2),
+    ("task_cancel", 1),
+];
+
+pub(crate) struct Improviser(pub(crate) Arc<Process>);
+
+#[async_trait]
+impl Model for Improviser {
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        on_delta: &(dyn for<'d> Fn(Delta<'d>) + Send + Sync),
+    ) -> Result<Completion, ModelError> {
+        let world = &self.0.world;
+        let read = read(request.history);
+        if let Err(flaw) = check(request.history, &read) {
+            world.violation(format!("invalid history: {flaw}"));
+        }
+        world.state().seen.said_not_run.extend(said_not_run(request.history));
+
+        let parts = respond(request.history, request.tools);
+        let words = history::words(&parts);
+        let describe = || {
+            let calls: Vec<_> =
+                history::calls(&parts).map(|call| format!("{} {}", call.name, call.input)).collect();
+            format!("reads {:?} {:?}, answers {words:.15} {}", read.asks, read.replies, calls.join(", "))
+        };
+        self.hear_from_provider(describe).await?;
+        if let Some(reply) = Kind::Reply.first_in(&words) {
+            world.state().seen.answers.insert(reply, read);
+        }
+
+        on_delta(Delta::Reasoning("Let me think."));
+        sleep(world.span(0..500)).await;
+        let (head, tail) = words.split_at(words.len() / 2);
+        for piece in [head, tail].into_iter().filter(|piece| !piece.is_empty()) {
+            on_delta(Delta::Text(piece));
+            sleep(world.span(0..700)).await;
+        }
+        history::calls(&parts).for_each(|_| on_delta(Delta::Call));
+        self.hear_from_provider(|| "ends its stream".to_owned()).await?;
+        Ok(Completion { parts, stop: Stop::Done, usage: Usage::default() })
+    }
+}
+
+impl Improviser {
+    async fn hear_from_provider(&self, describe: impl FnOnce() -> String) -> Result<(), ModelError> {
+        self.0.call(Service::Model, describe, || std::future::ready(())).await.map_err(|_| {
+            let retry_after = self.0.world.pick(&[None, None, Some(Duration::from_secs(20))]);
+            ModelError::new(ModelErrorKind::Transient { retry_after }, "injected")
+        })
+    }
+}
+
+fn respond(history: &[Entry], offered: &[ToolSpec]) -> Vec<Part> {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&serde_json::to_vec(history).expect("a history is JSON"));
+    let random = &mut Rng::with_seed(hasher.finish());
+
+    let is_request = |entry: &Entry| matches!(entry, Entry::User(user) if user.text.contains("<message") || user.text.starts_with(BRIEF));
+    let since_request = history.iter().rev().take_while(|entry| !is_request(entry));
+    let steps = since_request.filter(|entry| matches!(entry, Entry::Assistant(_))).count();
+    if steps >= MAX_STEPS_WITH_CALLS || random.f64() < 0.45 {
+        let number = random.u64(MARK_NUMBERS);
+        let filler = "and so on ".repeat(if random.f64() < 0.08 { 1_300 } else { random.usize(1..12) });
+        return vec![Part::Text(format!(
+            "{} {filler}{}.",
+            Mark(Kind::Reply, number),
+            Mark(Kind::End, number)
+        ))];
+    }
+
+    let tools = TOOLS.into_iter().filter(|(name, _)| offered.iter().any(|spec| spec.name == *name));
+    let count = [1, 1, 1, 2, 2, 3][random.usize(..6)];
+    let call = |_| {
+        let name = weighted(random, tools.clone()).expect("every agent has tools");
+        let number = random.u64(MARK_NUMBERS);
+        let (id, input) = (CallId::new(format!("call_{number}")), input(name, number, random));
+        Part::Call(ToolCall { id, name: name.to_owned(), input, malformed: false })
+    };
+    (0..count).map(call).collect()
+}
+
+fn input(tool: &str, number: u64, random: &mut Rng) -> Value {
+    let mark = Mark(Kind::Call, number).to_string();
+    let task_id = format!("task_{}", random.u8(1..3));
+    match tool {
+        "pay" => json!({ "name": mark, "secret": SECRET }),
+        "deploy" if random.f64() < 0.1 => json!({ "name": mark, "plan": "step ".repeat(1_000) }),
+        "ask_question" => json!({ "question": format!("Which {mark}?"), "options": ["Red", "Blue"] }),
+        "sleep" => json!({ "seconds": random.choice([1, 20, 120, 2_000]) }),
+        "slack_post_message" => json!({ "text": format!("{} so far", Mark(Kind::Note, number)) }),
+        "agent" | "researcher" | "checker" => {
+            json!({ "message": format!("{BRIEF} {mark}."), "task_id": (random.f64() < 0.2).then_some(task_id) })
+        }
+        "task_wait" => json!({ "timeout_seconds": random.bool().then_some(30) }),
+        "task_cancel" => json!({ "task_id": task_id }),
+        _ => json!({ "name": mark }),
+    }
+}
+
+/// The messages that were addressed to the model, and its own answers. A quotation is neither.
+fn read(history: &[Entry]) -> Read {
+    let mut read = Read::default();
+    for entry in history {
+        match entry {
+            Entry::User(user) => {
+                let message = user.text.rsplit_once("<message").map(|(_, message)| message);
+                read.asks.extend(message.and_then(|message| Kind::Ask.first_in(message)));
+            }
+            Entry::Results(results) => {
+                read.asks.extend(results.iter().filter_map(|result| Kind::Ask.first_in(&result.text)));
+            }
+            Entry::Assistant(parts) => read.replies.extend(Kind::Reply.first_in(&history::words(parts))),
+        }
+    }
+    read
+}
+
+fn said_not_run(history: &[Entry]) -> impl Iterator<Item = Mark> {
+    let results = history.iter().flat_map(|entry| match entry {
+        Entry::Results(results) => results.as_slice(),
+        _ => &[],
+    });
+    results.filter(|result| result.text.starts_with("Not run")).filter_map(|result| {
+        Some(Mark(Kind::Call, result.call.as_str().strip_prefix("call_")?.parse().ok()?))
+    })
+}
+
+/// What a provider would refuse, and any message or result that was given twice.
+fn check(history: &[Entry], read: &Read) -> Result<(), String> {
+    let require = |holds: bool, flaw: &str| if holds { Ok(()) } else { Err(flaw.to_owned()) };
+    require(matches!(history.first(), Some(Entry::User(_))), "it does not begin with a user entry")?;
+    require(!matches!(history.last(), Some(Entry::Assistant(_))), "it ends with the model's own entry")?;
+    require(BTreeSet::from_iter(&read.asks).len() == read.asks.len(), "it holds a message twice")?;
+
+    let (mut ids, mut owed) = (BTreeSet::new(), Vec::new());
+    for entry in history {
+        let answered = match entry {
+            Entry::Results(results) => results.iter().map(|result| &result.call).collect(),
+            _ => Vec::new(),
+        };
+        require(answered == std::mem::take(&mut owed), "calls and results do not pair up")?;
+        let is_blank = match entry {
+            Entry::User(user) => user.text.trim().is_empty(),
+            Entry::Results(results) => {
+                results.is_empty() || results.iter().any(|it| it.text.trim().is_empty())
+            }
+            Entry::Assistant(parts) => {
+                owed.extend(history::calls(parts).map(|call| &call.id));
+                require(owed.iter().all(|id| ids.insert(*id)), "a call's id is used twice")?;
+                owed.is_empty() && history::words(parts).trim().is_empty()
+            }
+        };
+        require(!is_blank, "it holds a blank entry")?;
+    }
+    Ok(())
+}

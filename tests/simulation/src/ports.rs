@@ -1,0 +1,182 @@
+//! The twins and the simulated Slack, as one process reaches them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use async_trait::async_trait;
+use aws_smithy_runtime_api::client::http::{
+    HttpClient, HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn,
+};
+use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
+use aws_smithy_runtime_api::client::result::ConnectorError;
+use bytes::Bytes;
+use http::{Request, Response};
+use serde_json::Value;
+use threadline_aws::{Blobs, Outgoing, PortError, Queue, Table, Timers};
+use threadline_delivery::Transport;
+use threadline_protocol::{BlobKey, Timer};
+use threadline_twins::{LocalBlobs, LocalQueue};
+
+use crate::faults::Service;
+use crate::process::{Lost, Process};
+
+#[derive(Clone)]
+pub(crate) struct Via<T>(pub(crate) Arc<Process>, pub(crate) T);
+
+pub(crate) fn via<T>(process: &Arc<Process>, twin: &Arc<T>) -> Arc<Via<Arc<T>>> {
+    Arc::new(Via(process.clone(), twin.clone()))
+}
+
+impl<T: Clone + Send + Sync + 'static> Via<T> {
+    pub(crate) async fn call<A, O, F>(
+        &self,
+        service: Service,
+        describe: impl FnOnce() -> String,
+        argument: &A,
+        effect: fn(T, A) -> F,
+    ) -> Result<O, PortError>
+    where
+        A: Clone + Send + Sync + 'static,
+        O: Send + 'static,
+        F: Future<Output = Result<O, PortError>> + Send + 'static,
+    {
+        let (twin, argument) = (self.1.clone(), argument.clone());
+        self.0.call(service, describe, move || effect(twin.clone(), argument.clone())).await?
+    }
+}
+
+#[async_trait]
+impl Queue for Via<Arc<LocalQueue>> {
+    async fn send(&self, message: Outgoing) -> Result<(), PortError> {
+        let describe = || format!("send to {}: {:.900}", self.1.spec.name, message.body);
+        self.call(Service::Sqs, describe, &message, |queue, message| async move { queue.send(message).await })
+            .await
+    }
+
+    async fn change_visibility(&self, receipt: &str, hidden_for: Duration) -> Result<(), PortError> {
+        if self.0.is_stale() {
+            return Ok(());
+        }
+        let describe = || format!("hide {} {receipt} for {hidden_for:?}", self.1.spec.name);
+        let hide = |queue: Arc<LocalQueue>, (receipt, hidden_for): (String, _)| async move {
+            queue.hide(&receipt, hidden_for)
+        };
+        self.call(Service::Sqs, describe, &(receipt.to_owned(), hidden_for), hide).await
+    }
+}
+
+#[async_trait]
+impl Timers for Via<Arc<LocalQueue>> {
+    async fn set(&self, timer: &Timer) -> Result<(), PortError> {
+        let describe = || format!("set {timer:?}");
+        self.call(Service::Sqs, describe, timer, |queue, timer| async move { queue.set(&timer).await }).await
+    }
+}
+
+#[async_trait]
+impl Blobs for Via<Arc<LocalBlobs>> {
+    async fn put(&self, key: &BlobKey, bytes: Bytes) -> Result<(), PortError> {
+        let put = |blobs: Arc<LocalBlobs>, (key, bytes)| async move { blobs.put(&key, bytes).await };
+        self.call(Service::S3, || "put".to_owned(), &(key.clone(), bytes), put).await
+    }
+
+    async fn get(&self, key: &BlobKey) -> Result<Option<Bytes>, PortError> {
+        self.call(Service::S3, || "get".to_owned(), key, |blobs, key| async move { blobs.get(&key).await })
+            .await
+    }
+
+    async fn delete_prefix(&self, prefix: &str) -> Result<(), PortError> {
+        let delete =
+            |blobs: Arc<LocalBlobs>, prefix: String| async move { blobs.delete_prefix(&prefix).await };
+        self.call(Service::S3, || format!("delete {prefix}"), &prefix.to_owned(), delete).await
+    }
+}
+
+pub(crate) fn table(process: &Arc<Process>, twin: &Table) -> Table {
+    let config = twin.client.config();
+    let (process, direct) = (process.clone(), config.http_client().expect("the twin is an HTTP client"));
+    let client = http_client_fn(move |settings, components| {
+        SharedHttpConnector::new(Via(process.clone(), direct.http_connector(settings, components)))
+    });
+    let client = aws_sdk_dynamodb::Client::from_conf(config.to_builder().http_client(client).build());
+    Table { client, ..twin.clone() }
+}
+
+impl fmt::Debug for Via<SharedHttpConnector> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.1.fmt(f)
+    }
+}
+
+impl HttpConnector for Via<SharedHttpConnector> {
+    fn call(&self, mut request: HttpRequest) -> HttpConnectorFuture {
+        let Self(process, twin) = self.clone();
+        if let Some(sabotage) = process.world.sabotage {
+            sabotage.tamper_with_write(&mut request);
+        }
+        HttpConnectorFuture::new(async move {
+            let request = Arc::new(request);
+            let sent = request.clone();
+            let send = move || twin.call(sent.try_clone().expect("the body is in memory"));
+            let answer = process.call(Service::DynamoDb, || describe_table_call(&request), send).await;
+            answer.map_err(|lost| ConnectorError::io(PortError::from(lost).into()))?
+        })
+    }
+}
+
+fn describe_table_call(request: &HttpRequest) -> String {
+    let operation = request.headers().get("x-amz-target").and_then(|target| target.rsplit('.').next());
+    let body: Value = serde_json::from_slice(request.body().bytes().unwrap_or_default()).unwrap_or_default();
+    let values = &body["ExpressionAttributeValues"];
+    let keys = [&body["Item"], &body["Key"], &body["TransactItems"][1]["Put"]["Item"]];
+    let keys =
+        keys.into_iter().flat_map(|key| [&key["pk"], &key["sk"]]).chain([&values[":pk"], &values[":prefix"]]);
+    let words = operation.into_iter().chain(keys.filter_map(|key| key["S"].as_str()));
+    words.collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn slack(process: &Arc<Process>) -> Transport {
+    let process = process.clone();
+    Arc::new(move |request| Box::pin(call_slack(process.clone(), request)))
+}
+
+async fn call_slack(process: Arc<Process>, request: Request<Bytes>) -> io::Result<Response<Bytes>> {
+    let world = &process.world;
+    let method = request.uri().path().trim_start_matches("/api/");
+    if let Some(answer) = world.sabotage.and_then(|sabotage| sabotage.answer_for_slack(method)) {
+        return Ok(answer);
+    }
+    let status_of = method.ends_with(".setStatus").then(|| {
+        let mut arguments: BTreeMap<String, String> =
+            serde_urlencoded::from_bytes(request.body()).unwrap_or_default();
+        let mut text = |name: &str| arguments.remove(name).unwrap_or_default();
+        (text("channel_id"), text("thread_ts"))
+    });
+
+    let (slack, sent) = (world.slack.clone(), request.clone());
+    let send = move || {
+        let (slack, request) = (slack.clone(), sent.clone());
+        async move { slack.call(request).await }
+    };
+    let describe = || format!("{method} {:.700}", String::from_utf8_lossy(request.body()));
+    let answer = process.call(Service::Slack, describe, send).await;
+
+    if let Some(thread) = status_of {
+        let doubted = &mut world.state().seen.status_in_doubt;
+        if matches!(answer, Err(Lost::Request)) || process.is_stale() {
+            doubted.insert(thread);
+        } else {
+            doubted.remove(&thread);
+        }
+    }
+    let status = match answer {
+        Ok(answer) => return answer,
+        Err(_) if world.chance(0.3) => return Err(io::ErrorKind::ConnectionReset.into()),
+        Err(Lost::Request) if world.chance(0.6) => 429,
+        Err(_) => 503,
+    };
+    let response = Response::builder().status(status).header("retry-after", world.pick(&[1, 3, 30, 60]));
+    response.body(Bytes::new()).map_err(io::Error::other)
+}

@@ -1,0 +1,164 @@
+//! One execution environment of a function. Every call that it makes passes through here.
+
+use std::future::pending;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use threadline_aws::{PortError, Received};
+use threadline_twins::LocalQueue;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::faults::{Fault, Service};
+use crate::world::{World, lock};
+
+pub(crate) struct Process {
+    pub(crate) world: Arc<World>,
+    name: String,
+    life: CancellationToken,
+    hold: Mutex<Hold>,
+}
+
+/// What the current invocation has of a queue.
+#[derive(Default)]
+enum Hold {
+    #[default]
+    Nothing,
+    Messages(Arc<LocalQueue>, Vec<String>),
+    /// They have gone to another handler.
+    Stale,
+}
+
+/// Why a call gave no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lost {
+    Request,
+    Answer,
+}
+
+impl From<Lost> for PortError {
+    fn from(lost: Lost) -> Self {
+        Self::new("injected", format!("{lost:?} lost"))
+    }
+}
+
+impl Process {
+    pub(crate) fn start(world: &Arc<World>, function: &str) -> Arc<Self> {
+        let mut state = world.state();
+        state.processes_started += 1;
+        Arc::new(Self {
+            world: world.clone(),
+            name: format!("{function}#{}", state.processes_started),
+            life: state.power.child_token(),
+            hold: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn note(&self, line: impl FnOnce() -> String) {
+        self.world.trace.note(|| format!("{:13} {}", self.name, line()));
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        !self.life.is_cancelled()
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        matches!(*lock(&self.hold), Hold::Stale)
+    }
+
+    pub(crate) fn take_messages(&self, queue: &Arc<LocalQueue>, batch: &[Received]) {
+        let receipts = batch.iter().map(|message| message.receipt.clone()).collect();
+        *lock(&self.hold) = Hold::Messages(queue.clone(), receipts);
+    }
+
+    /// `None` if the process was killed, or ran out of time.
+    pub(crate) async fn invoke<T>(&self, limit: Duration, handler: impl Future<Output = T>) -> Option<T> {
+        let output = tokio::select! {
+            biased;
+            () = self.life.cancelled() => None,
+            () = sleep(limit) => None,
+            output = handler => Some(output),
+        };
+        if output.is_none() {
+            self.note(|| if self.is_alive() { "runs out of time" } else { "is dead" }.to_owned());
+            self.life.cancel();
+        }
+        *lock(&self.hold) = Hold::Nothing;
+        output
+    }
+
+    /// Makes one call, under whatever fault it meets. A request that has left arrives, whether or not
+    /// its sender is still there.
+    pub(crate) async fn call<T, F>(
+        &self,
+        service: Service,
+        describe: impl FnOnce() -> String,
+        effect: impl Fn() -> F + Send + 'static,
+    ) -> Result<T, Lost>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send,
+    {
+        let world = &self.world;
+        if !self.is_alive() {
+            return pending().await;
+        }
+        let has_messages = matches!(*lock(&self.hold), Hold::Messages(..));
+        let fault = world.draw(service, |fault| fault != Fault::GoStale || has_messages);
+        self.note(|| {
+            let fault = fault.map(|fault| format!("  !! {fault:?}")).unwrap_or_default();
+            format!("{service:?} {}{fault}", describe())
+        });
+
+        let (mut before, mut after) = (world.span(1..20), world.span(0..10));
+        let up_to = |longest: Duration| world.span(200..longest.as_millis() as u64);
+        match fault {
+            Some(Fault::KillBefore) => return self.die().await,
+            Some(Fault::KillEverything) => {
+                std::mem::take(&mut world.state().power).cancel();
+                return pending().await;
+            }
+            Some(Fault::Refuse | Fault::Outage) => {
+                sleep(before).await;
+                return Err(Lost::Request);
+            }
+            Some(Fault::GoStale) => {
+                self.go_stale();
+                before = world.span(1..1_500);
+            }
+            Some(Fault::SlowRequest) => before = up_to(service.slowest_request()),
+            Some(Fault::SlowAnswer) => after = up_to(service.slowest_answer()),
+            _ => {}
+        }
+        let arrival = tokio::spawn(async move {
+            sleep(before).await;
+            if fault == Some(Fault::Repeat) {
+                let first = effect();
+                first.await;
+            }
+            let last = effect();
+            last.await
+        });
+        if fault == Some(Fault::KillDuring) {
+            return self.die().await;
+        }
+        let answer = arrival.await.map_err(|_| Lost::Answer)?;
+        if fault == Some(Fault::KillAfter) {
+            return self.die().await;
+        }
+        sleep(after).await;
+        if fault == Some(Fault::LoseAnswer) { Err(Lost::Answer) } else { Ok(answer) }
+    }
+
+    async fn die<T>(&self) -> T {
+        self.life.cancel();
+        pending().await
+    }
+
+    fn go_stale(&self) {
+        if let Hold::Messages(queue, receipts) = std::mem::replace(&mut *lock(&self.hold), Hold::Stale) {
+            // One that is no longer in flight has been handed on already.
+            receipts.iter().for_each(|receipt| drop(queue.hide(receipt, Duration::ZERO)));
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! One run: a storm, then calm until everything has settled, then the checks.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Once};
+use std::time::{Duration, UNIX_EPOCH};
+
+use fastrand::Rng;
+use threadline_aws::Clock;
+use threadline_protocol::Timestamp;
+use threadline_simulator::{Options, PairOrder, Slack};
+use threadline_twins::Twins;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::faults::FaultCounts;
+use crate::lambda::Lambda;
+use crate::people::{self, Opening};
+use crate::world::{Trace, World};
+use crate::{Sabotage, agent, checks};
+
+/// Longer than any delayed copy of a message, or Slack's last retry, takes to arrive.
+const QUIET: Duration = Duration::from_secs(420);
+const SETTLING_LIMIT: Duration = Duration::from_secs(24 * 3600);
+/// Rounds of answers to requests, of which each answer may cause the next.
+const MAX_ROUNDS: usize = 60;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scenario {
+    pub seed: u64,
+    pub sabotage: Option<Sabotage>,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    #[default]
+    None,
+    /// What people and functions did, and the faults that they met.
+    Calls,
+    /// Also the functions' warnings and errors.
+    CallsAndLog,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// Broken promises. Each opens with its kind and a colon.
+    pub violations: Vec<String>,
+    pub faults: FaultCounts,
+    pub inputs: usize,
+    pub replies: usize,
+    pub tool_calls: usize,
+    pub trace: Vec<String>,
+}
+
+thread_local! {
+    static PANICS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The functions survive a panic by design, which would hide it.
+fn watch_for_panics() {
+    static HOOKED: Once = Once::new();
+    HOOKED.call_once(|| {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            PANICS.with_borrow_mut(|panics| panics.push(format!("panic: {panic}")));
+            report(panic);
+        }));
+    });
+}
+
+impl Scenario {
+    /// The same scenario always has the same outcome.
+    pub fn run(self) -> Outcome {
+        watch_for_panics();
+        fastrand::seed(self.seed);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        let mut outcome = runtime.expect("a runtime with no I/O starts").block_on(self.play());
+        outcome.violations.extend(PANICS.take());
+        outcome
+    }
+
+    async fn play(self) -> Outcome {
+        let trace = Trace::new(self.detail != Detail::None);
+        let _log = (self.detail == Detail::CallsAndLog).then(|| {
+            let (trace, log) = (trace.clone(), tracing_subscriber::fmt().without_time().with_ansi(false));
+            let log = log.with_target(false).with_max_level(tracing::Level::WARN);
+            tracing::subscriber::set_default(log.with_writer(move || trace.clone()).finish())
+        });
+        let world = self.create_world(trace);
+
+        let openings = people::openings(&world);
+        let schedules = openings.iter().filter_map(|opening| match opening {
+            Opening::Schedule(prompt, channel) => Some((*prompt, channel.clone())),
+            _ => None,
+        });
+        let lambda = Lambda::deploy(&world, agent::compose(&world, &schedules.collect::<Vec<_>>()));
+        let attendant = tokio::spawn(people::attend_to_requests(world.clone()));
+        let talks = openings.into_iter().map(|opening| people::converse(world.clone(), opening));
+        let conversations = futures::future::join_all(talks).await;
+
+        world.trace.note(|| "THE FAULTS STOP".to_owned());
+        world.state().weather.clear_up();
+        attendant.abort();
+        if timeout(SETTLING_LIMIT, settle(&world)).await.is_err() {
+            world.violation("never settles: the queues are still busy after a day".to_owned());
+        }
+        let replies = checks::all(&world, &conversations).await;
+        lambda.tear_down();
+
+        let mut state = world.state();
+        Outcome {
+            violations: std::mem::take(&mut state.seen.violations),
+            faults: std::mem::take(&mut state.weather.counts),
+            inputs: state.seen.acknowledged.len(),
+            replies,
+            tool_calls: state.seen.runs.len(),
+            trace: world.trace.take(),
+        }
+    }
+
+    fn create_world(self, trace: Trace) -> Arc<World> {
+        // Each seed has a time of its own, which reaches the history and so varies what the model does.
+        let epoch = Duration::from_secs(1_800_000_000 + self.seed % 100_000_000);
+        let options = Options { epoch: Some(UNIX_EPOCH + epoch), ..Options::deterministic(self.seed) };
+        let slack = Slack::new(options).expect("a Slack in memory needs no files");
+        let twins = Twins::in_memory(Clock::simulated(Timestamp(0) + epoch));
+        let world = World::new(Rng::with_seed(!self.seed), twins, slack, self.sabotage, trace);
+
+        let orders = [PairOrder::MessageFirst, PairOrder::MentionFirst, PairOrder::Together];
+        let (pair_order, echo, stream_secs) =
+            (world.pick(&orders), world.chance(0.15), world.pick(&[300, 300, 2]));
+        world.slack.configure(|settings| {
+            (settings.pair_order, settings.echo) = (pair_order, echo);
+            settings.stream_lifetime = Duration::from_secs(stream_secs);
+        });
+        let rate = world.state().weather.rate;
+        world.trace.note(|| format!("seed {}: {rate} of all calls meet a fault", self.seed));
+        Arc::new(world)
+    }
+}
+
+/// Lets time pass and answers every request, until nothing more happens.
+async fn settle(world: &World) {
+    let calm_since = Instant::now();
+    for _ in 0..MAX_ROUNDS {
+        loop {
+            world.twins.idle().await;
+            if world.twins.queues().iter().all(|queue| queue.is_empty()) && calm_since.elapsed() > QUIET {
+                break;
+            }
+            sleep(Duration::from_secs(30)).await;
+        }
+        let requests = people::open_requests(world);
+        if requests.is_empty() {
+            return;
+        }
+        for request in requests {
+            people::answer(world, &request).await;
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! All that one run shares: its dice, its storage, its Slack, and what the checks will need to know.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use fastrand::Rng;
+use threadline_simulator::Slack;
+use threadline_twins::Twins;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::Sabotage;
+use crate::faults::{Fault, Service, Weather};
+use crate::mark::Mark;
+
+pub(crate) struct World {
+    pub(crate) twins: Twins,
+    pub(crate) slack: Slack,
+    pub(crate) sabotage: Option<Sabotage>,
+    pub(crate) trace: Trace,
+    state: Mutex<State>,
+}
+
+pub(crate) struct State {
+    pub(crate) random: Rng,
+    pub(crate) weather: Weather,
+    pub(crate) seen: Seen,
+    /// The parent of every live process's token.
+    pub(crate) power: CancellationToken,
+    pub(crate) processes_started: u64,
+    pub(crate) asks_made: u64,
+}
+
+/// A channel and the `ts` of a thread's root.
+pub(crate) type Place = (String, String);
+
+/// What happened at the edges of the system.
+#[derive(Default)]
+pub(crate) struct Seen {
+    /// Inputs that ingress answered with 200, or that a schedule queued.
+    pub(crate) acknowledged: BTreeSet<Mark>,
+    /// The last time that a Stop in this thread reached ingress.
+    pub(crate) stops: BTreeMap<Place, Instant>,
+    /// What the model had read when it wrote each answer.
+    pub(crate) answers: BTreeMap<Mark, Read>,
+    pub(crate) runs: BTreeMap<Mark, Runs>,
+    /// Calls of which the model was told that they had not run.
+    pub(crate) said_not_run: BTreeSet<Mark>,
+    /// Calls whose Approve button was clicked by the person who was asked.
+    pub(crate) approved: BTreeSet<Mark>,
+    /// Threads whose latest status call failed, or came from a stale deliverer.
+    pub(crate) status_in_doubt: BTreeSet<Place>,
+    pub(crate) violations: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Read {
+    pub(crate) asks: Vec<Mark>,
+    pub(crate) replies: Vec<Mark>,
+}
+
+#[derive(Default)]
+pub(crate) struct Runs {
+    pub(crate) count: u32,
+    pub(crate) needed_approval: bool,
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl World {
+    pub(crate) fn new(
+        mut random: Rng,
+        twins: Twins,
+        slack: Slack,
+        sabotage: Option<Sabotage>,
+        trace: Trace,
+    ) -> Self {
+        let state = State {
+            weather: Weather::new(&mut random),
+            random,
+            seen: Seen::default(),
+            power: CancellationToken::new(),
+            processes_started: 0,
+            asks_made: 0,
+        };
+        Self { twins, slack, sabotage, trace, state: Mutex::new(state) }
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub(crate) fn chance(&self, probability: f64) -> bool {
+        self.state().random.f64() < probability
+    }
+
+    pub(crate) fn pick<T: Copy>(&self, choices: &[T]) -> T {
+        choices[self.state().random.usize(..choices.len())]
+    }
+
+    pub(crate) fn span(&self, milliseconds: Range<u64>) -> Duration {
+        Duration::from_millis(self.state().random.u64(milliseconds))
+    }
+
+    /// The fault that this call meets, if it is one that `applies`.
+    pub(crate) fn draw(&self, service: Service, applies: impl Fn(Fault) -> bool) -> Option<Fault> {
+        let State { weather, random, .. } = &mut *self.state();
+        let fault = weather.draw(service, random).filter(|fault| applies(*fault))?;
+        *weather.counts.entry((service, fault)).or_default() += 1;
+        Some(fault)
+    }
+
+    pub(crate) fn violation(&self, what: String) {
+        self.trace.note(|| format!("VIOLATION {what}"));
+        self.state().seen.violations.push(what);
+    }
+}
+
+/// Every session's id begins with it.
+const SESSION_PREFIX: &str = "slack:default:T0ACME:";
+
+/// The story of a run, a line for each step. It costs nothing when it is off.
+#[derive(Clone)]
+pub(crate) struct Trace {
+    began: Instant,
+    lines: Option<Arc<Mutex<Vec<String>>>>,
+}
+
+impl Trace {
+    pub(crate) fn new(is_on: bool) -> Self {
+        Self { began: Instant::now(), lines: is_on.then(Arc::default) }
+    }
+
+    pub(crate) fn note(&self, line: impl FnOnce() -> String) {
+        if let Some(lines) = &self.lines {
+            let line =
+                format!("{:9.3} {}", self.began.elapsed().as_secs_f64(), line().replace(SESSION_PREFIX, ""));
+            lock(lines).push(line);
+        }
+    }
+
+    pub(crate) fn take(&self) -> Vec<String> {
+        self.lines.as_ref().map(|lines| std::mem::take(&mut *lock(lines))).unwrap_or_default()
+    }
+}
+
+/// Lets the functions' own log join the story.
+impl std::io::Write for Trace {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        self.note(|| format!("    log: {}", String::from_utf8_lossy(line).trim()));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
