@@ -31,7 +31,7 @@ mod tests {
         let reply = agent.dm("Where is the runbook?").await.last();
 
         let kinds: Vec<_> = reply.blocks.iter().map(|block| &block["type"]).collect();
-        assert_eq!(kinds, ["markdown", "context", "context_actions"]);
+        assert_eq!(kinds, ["markdown", "rich_text", "context_actions"]);
         assert!(agent.slack.refused_calls().is_empty());
     }
 }

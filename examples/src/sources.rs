@@ -2,13 +2,10 @@
 //! called it.
 
 use pulldown_cmark::{Event, Parser, Tag};
-use threadline::render::escape_mrkdwn;
-use threadline::{Context, Next, RenderResult, Renderer, Reply, async_trait, json};
+use threadline::{Context, Next, RenderResult, Renderer, Reply, Value, async_trait, json};
 use url::Url;
 
-/// Together they stay within the 3,000 characters of a context block's text.
 const SOURCES_MAX: usize = 5;
-const LINK_MAX_BYTES: usize = 550;
 
 pub struct SourcesLine;
 
@@ -16,31 +13,33 @@ pub struct SourcesLine;
 impl Renderer for SourcesLine {
     async fn reply(&self, cx: &mut Context<'_>, reply: Reply, next: Next<'_, Reply>) -> RenderResult {
         let links = links_in(&reply.markdown);
-        if links.is_empty() {
-            return next.run(cx, reply).await;
-        }
-        let text =
-            json!({ "type": "mrkdwn", "text": format!("Sources: {}", links.join(" · ")), "verbatim": true });
-        next.run(cx, reply.with_footer(json!({ "type": "context", "elements": [text] }))).await
+        next.run(cx, if links.is_empty() { reply } else { reply.with_footer(line(&links)) }).await
     }
 }
 
-/// The first few distinct web links, as mrkdwn.
-fn links_in(markdown: &str) -> Vec<String> {
+/// The first few distinct web links.
+fn links_in(markdown: &str) -> Vec<Url> {
     let mut links = Vec::new();
     for event in Parser::new(markdown) {
         if let Event::Start(Tag::Link { dest_url, .. }) = event
             && let Ok(url) = Url::parse(&dest_url)
-            && let ("http" | "https", Some(host)) = (url.scheme(), url.host_str())
+            && matches!(url.scheme(), "http" | "https")
+            && links.len() < SOURCES_MAX
+            && !links.contains(&url)
         {
-            let link =
-                format!("<{}|{}>", escape_mrkdwn(&url.as_str().replace('|', "%7C")), escape_mrkdwn(host));
-            if links.len() < SOURCES_MAX && link.len() <= LINK_MAX_BYTES && !links.contains(&link) {
-                links.push(link);
-            }
+            links.push(url);
         }
     }
     links
+}
+
+/// Rich text needs no escaping.
+fn line(links: &[Url]) -> Value {
+    let pieces = links.iter().enumerate().flat_map(|(nth, url)| {
+        let before = json!({ "type": "text", "text": if nth == 0 { "Sources: " } else { " · " } });
+        [before, json!({ "type": "link", "url": url, "text": url.host_str() })]
+    });
+    json!({ "type": "rich_text", "elements": [{ "type": "rich_text_section", "elements": Value::from_iter(pieces) }] })
 }
 
 #[cfg(test)]
@@ -60,16 +59,16 @@ mod tests {
             "[A](https://a.example/x?p=1&q=|), [B](https://b.example/), [B again](https://b.example/)",
         )
         .await;
-        assert_eq!(
-            reply.block("context").unwrap()["elements"][0]["text"],
-            "Sources: <https://a.example/x?p=1&amp;q=%7C|a.example> · <https://b.example/|b.example>"
-        );
+        let pieces = reply.block("rich_text").unwrap()["elements"][0]["elements"].as_array().unwrap();
+        let texts: Vec<_> = pieces.iter().map(|piece| &piece["text"]).collect();
+        assert_eq!(texts, ["Sources: ", "a.example", " · ", "b.example"]);
+        assert_eq!(pieces[1]["url"], "https://a.example/x?p=1&q=|");
         assert!(!reply.unfurls);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_reply_without_web_links_has_no_line() {
         let reply = rendered("Write to [us](mailto:us@example.com), or run `[x](https://a.example/)`.").await;
-        assert_eq!(reply.block("context"), None);
+        assert_eq!(reply.block("rich_text"), None);
     }
 }

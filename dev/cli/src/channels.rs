@@ -1,6 +1,7 @@
 //! The operator's own calls to Slack and Telegram, with a stack's secrets. No error holds a token.
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -43,7 +44,12 @@ fn base(secrets: &StoredSecrets, name: &'static str, usual: &str) -> Result<Url>
 pub(crate) async fn challenge(request_url: &str, signing_secret: &str) -> Result<()> {
     let (challenge, now) = (random_token(), Clock::System.now().as_secs().to_string());
     let body = json!({ "type": "url_verification", "challenge": challenge }).to_string();
-    let request = threadline_net::client().post(request_url).header("content-type", "application/json");
+    let mut client = threadline_net::builder();
+    // An emulator's API is named under `.localhost`, which is this machine though not every resolver knows it.
+    if let Some(host) = Url::parse(request_url)?.host_str().filter(|host| host.ends_with(".localhost")) {
+        client = client.resolve(host, (Ipv4Addr::LOCALHOST, 0).into());
+    }
+    let request = client.build()?.post(request_url).header("content-type", "application/json");
     let request = request.header(SIGNATURE_HEADER, sign(signing_secret, &now, body.as_bytes()));
     let response = send(request_url, request.header(TIMESTAMP_HEADER, now).body(body)).await?;
     let status = response.status();

@@ -7,6 +7,7 @@ use threadline_local::dev::{DevOptions, serve};
 
 use crate::args::Dev;
 use crate::project::Project;
+use crate::terminal::tell;
 use crate::{Program, aws, cargo};
 
 pub(crate) async fn run(args: Dev, program: Program) -> Result<()> {
@@ -19,9 +20,12 @@ pub(crate) async fn run(args: Dev, program: Program) -> Result<()> {
     }
     let mut settings: Settings = project.settings.iter().collect();
     // A function has keys in its environment. Here they may be behind a profile or a single sign-on.
-    if Agent::load_deployed(&project.agent_dir).is_ok_and(|agent| aws::is_used_for_models(&agent)) {
-        for (name, value) in aws::as_settings(&aws::connect(&project, None, None).await?) {
-            settings.set(name, value);
+    let uses_bedrock =
+        || Agent::load_deployed(&project.agent_dir).is_ok_and(|agent| aws::is_used_for_models(&agent));
+    if project.setting("AWS_ACCESS_KEY_ID").is_none() && uses_bedrock() {
+        match aws::connect(&project, None, None).await {
+            Ok(aws) => aws::as_settings(&aws).into_iter().for_each(|(name, value)| settings.set(name, value)),
+            Err(error) => tell(format_args!("note: Bedrock cannot be called, since {error:#}")),
         }
     }
     let (turn, delivery) = program.extensions.unwrap_or_default();

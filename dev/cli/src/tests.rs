@@ -1,0 +1,293 @@
+use std::fs;
+use std::io::{Cursor, Read};
+use std::path::Path;
+
+use clap::CommandFactory;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use threadline_agent::Agent;
+use threadline_aws::{ENCRYPTION_KEY, Function};
+use threadline_protocol::{Intake, wire};
+
+use crate::args::{Architecture, Cli};
+use crate::aws::{StoredSecrets, default_stack_name};
+use crate::deploy::archives::Archives;
+use crate::deploy::secrets::{SecretChanges, check_complete};
+use crate::deploy::template::{StackTemplate, derived_parameters};
+use crate::init::package_name;
+use crate::project::{Project, Values, parse_env_file};
+use crate::source::Source;
+use crate::terminal::one_line;
+
+const DEMO: &str = "[model]\nprovider = \"demo\"\n";
+const OPENAI: &str = "[model]\nprovider = \"openai\"\n";
+
+fn agent(config: &'static str, more: &[(&'static str, &'static str)]) -> Agent {
+    Agent::from_files([&[("agent.toml", config), ("instructions.md", "Help.")], more].concat()).unwrap()
+}
+
+fn values(pairs: &[(&str, &str)]) -> Values {
+    pairs.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect()
+}
+
+fn project(file: &[(&str, &str)], environment: &[(&str, &str)]) -> Project {
+    let settings = values(&[file, environment].concat());
+    Project { agent_dir: "agent".into(), root: ".".into(), file_settings: values(file), settings }
+}
+
+fn deployed(agent: &Agent, file: &[(&str, &str)], unset: &[String], stored: &StoredSecrets) -> StoredSecrets {
+    SecretChanges::of(&project(file, &[]), agent, unset).unwrap().applied_to(stored)
+}
+
+#[test]
+fn the_command_line_is_consistent() {
+    Cli::command().debug_assert();
+}
+
+#[test]
+fn an_env_file_reads_the_same_however_it_was_saved() {
+    let clean = "A=1\n\n# A comment\nexport B='two $words'\nBLANK=\nC = \"3\" # why\n";
+    let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [clean.as_bytes(), clean.trim_end().as_bytes(), windows.as_bytes(), &utf16] {
+        assert_eq!(parse_env_file(saved), Ok(values(&[("A", "1"), ("B", "two $words"), ("C", "3")])));
+    }
+}
+
+#[test]
+fn a_broken_env_line_is_known_by_its_number() {
+    for broken in ["just words", "KEY=two words", "KEY: value", "KEY='unclosed"] {
+        assert_eq!(
+            parse_env_file(format!("# {broken}\nA=1\n{broken}\nB=2\n").as_bytes()),
+            Err(3),
+            "{broken}"
+        );
+    }
+}
+
+#[test]
+fn each_secret_goes_to_its_function_and_the_operators_own_stay_behind() {
+    let file = [
+        ("SLACK_BOT_TOKEN", "bot"),
+        ("CRM_KEY", "for a tool in Rust"),
+        ("AWS_SECRET_ACCESS_KEY", "mine"),
+        ("SLACK_APP_TOKEN", "socket"),
+        (ENCRYPTION_KEY, "local"),
+    ];
+    let environment =
+        [("SLACK_SIGNING_SECRET", "signing"), ("OPENAI_API_KEY", "key"), ("GITHUB_TOKEN", "unrelated")];
+    let changes = SecretChanges::of(&project(&file, &environment), &agent(OPENAI, &[]), &[]).unwrap();
+
+    let secrets = changes.applied_to(&StoredSecrets::default());
+
+    let names = |function| secrets.of(function).keys().map(String::as_str).collect::<Vec<_>>();
+    assert_eq!(names(Function::Ingress), ["SLACK_SIGNING_SECRET"]);
+    assert_eq!(names(Function::Turn), ["CRM_KEY", "OPENAI_API_KEY", ENCRYPTION_KEY]);
+    assert_eq!(names(Function::Delivery), ["SLACK_BOT_TOKEN", ENCRYPTION_KEY]);
+    let keys = [Function::Turn, Function::Delivery].map(|function| &secrets.of(function)[ENCRYPTION_KEY]);
+    assert!(keys[0] != keys[1] && keys[0] != "local");
+}
+
+#[test]
+fn generated_secrets_are_made_once_and_others_stay_until_they_are_unset() {
+    let agent = agent(DEMO, &[]);
+    let first =
+        deployed(&agent, &[("TELEGRAM_BOT_TOKEN", "t"), ("CRM_KEY", "k")], &[], &StoredSecrets::default());
+    assert!(first.get("TELEGRAM_WEBHOOK_SECRET").is_some());
+    assert!(deployed(&agent, &[(ENCRYPTION_KEY, "another")], &[], &first) == first);
+
+    let without = deployed(&agent, &[("TELEGRAM_BOT_TOKEN", "t")], &["TELEGRAM_BOT_TOKEN".into()], &first);
+    assert_eq!(without.all().into_keys().collect::<Vec<_>>(), ["CRM_KEY", ENCRYPTION_KEY]);
+    assert!(SecretChanges::of(&project(&[], &[]), &agent, &[ENCRYPTION_KEY.into()]).is_err());
+}
+
+#[test]
+fn secrets_with_which_a_turn_would_fail_are_refused() {
+    let problem = |config, file: &[(&str, &str)]| {
+        let agent = agent(config, &[]);
+        let secrets = deployed(&agent, file, &[], &StoredSecrets::default());
+        check_complete(&project(file, &[]), &agent, &secrets)
+            .err()
+            .map(|error| error.to_string())
+            .unwrap_or_default()
+    };
+    let open_telegram = "[model]\nprovider = \"demo\"\n[telegram]\nallow = \"anyone\"";
+    assert_eq!(problem(DEMO, &[]), "", "a first deploy may come before the Slack app");
+    assert!(problem(OPENAI, &[]).contains("needs OPENAI_API_KEY"));
+    assert!(problem(DEMO, &[("SLACK_BOT_TOKEN", "b")]).starts_with("SLACK_SIGNING_SECRET is not set"));
+    assert!(problem(DEMO, &[("SLACK_SIGNING_SECRET", "s")]).starts_with("SLACK_BOT_TOKEN is not set"));
+    let oauth = [("SLACK_SIGNING_SECRET", "s"), ("SLACK_CLIENT_ID", "i"), ("SLACK_CLIENT_SECRET", "c")];
+    assert_eq!(problem(DEMO, &oauth), "");
+    assert!(problem(DEMO, &oauth[..2]).starts_with("SLACK_CLIENT_SECRET is not set"));
+    assert!(problem(DEMO, &[("TELEGRAM_BOT_TOKEN", "t")]).contains("[telegram] allow"));
+    assert_eq!(problem(open_telegram, &[("TELEGRAM_BOT_TOKEN", "t")]), "");
+    let odd = [("TELEGRAM_BOT_TOKEN", "t"), ("TELEGRAM_WEBHOOK_SECRET", "a+b")];
+    assert!(problem(open_telegram, &odd).starts_with("Telegram takes only"));
+}
+
+#[test]
+fn a_schedule_becomes_a_resource_for_each_of_its_expressions() {
+    let schedule = "---\ncron: 30 8 1 * MON\ntimezone: Europe/London\nchannel_id: C012345678\n---\nGo.";
+    let template = StackTemplate::for_agent(&agent(DEMO, &[("schedules/stand-up.md", schedule)]));
+    let template: Value = serde_json::from_str(&template.to_json()).unwrap();
+
+    let resources = template["Resources"].as_object().unwrap();
+    let schedules: Vec<_> =
+        resources.iter().filter(|(_, it)| it["Type"] == "AWS::Scheduler::Schedule").collect();
+    assert_eq!(schedules.len(), 2, "EventBridge takes one day field at a time");
+    for (id, schedule) in schedules {
+        assert!(id.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+        assert_eq!(schedule["Properties"]["ScheduleExpressionTimezone"], "Europe/London");
+        let input = wire::decode(schedule["Properties"]["Target"]["Input"].as_str().unwrap()).unwrap();
+        let Intake::Schedule { name, due } = input else { panic!("{input:?}") };
+        assert_eq!([name, due], ["stand-up", "<aws.scheduler.scheduled-time>"]);
+    }
+}
+
+#[test]
+fn every_function_is_pointed_at_its_own_code() {
+    let mut template = StackTemplate::for_agent(&agent(DEMO, &[]));
+    Function::ALL.into_iter().for_each(|function| template.set_code(function, function.name()));
+    let template: Value = serde_json::from_str(&template.to_json()).unwrap();
+    let code = |name| template["Resources"][format!("{name}Function")]["Properties"]["CodeUri"].clone();
+    assert_eq!(
+        json!(["Ingress", "Admit", "Run", "Delivery"].map(code)),
+        json!(["ingress", "turn", "turn", "delivery"])
+    );
+}
+
+#[test]
+fn a_wrong_parameter_is_refused_with_what_would_do() {
+    let template = StackTemplate::for_agent(&agent(DEMO, &[]));
+    let check = |name: &str, value: &str| template.check_parameters(&[(name.into(), value.into())]);
+    assert_eq!(check("runmemorymb", "1024").unwrap(), values(&[("RunMemoryMB", "1024")]));
+    assert!(check("LogRetentionDays", "7").is_ok());
+    let refusals = [
+        ("Email", "a@example.com", "AlarmEmail"),
+        ("RunMemoryMB", "1GB", "to 10240"),
+        ("LogLevel", "trace", "info, debug"),
+        ("Architecture", "x86_64", "--arch"),
+    ];
+    for (name, value, fix) in refusals {
+        assert!(check(name, value).unwrap_err().to_string().contains(fix), "{name}");
+    }
+}
+
+#[test]
+fn a_subagent_on_bedrock_lets_the_stack_call_it() {
+    let helper = [
+        ("subagents/helper/agent.toml", "description = \"Helps.\"\n[model]\nprovider = \"bedrock\""),
+        ("subagents/helper/instructions.md", "Help."),
+    ];
+    let bedrock = |agent| derived_parameters(&agent, Architecture::Arm64, &Values::new())["Bedrock"].clone();
+    assert_eq!([agent(DEMO, &[]), agent(DEMO, &helper)].map(bedrock), ["false", "true"]);
+}
+
+fn write(dir: &Path, path: &str, content: impl AsRef<[u8]>) {
+    fs::create_dir_all(dir.join(path).parent().unwrap()).unwrap();
+    fs::write(dir.join(path), content).unwrap();
+}
+
+fn elf(machine: u8) -> Vec<u8> {
+    [b"\x7fELF".as_slice(), &[0; 14], &[machine, 0]].concat()
+}
+
+fn built_project() -> TempDir {
+    let dir = TempDir::new().unwrap();
+    for path in ["ingress", "turn/bootstrap", "delivery"] {
+        write(dir.path(), path, elf(0xb7));
+    }
+    for path in
+        ["agent.toml", "skills/a/SKILL.md", ".env", "skills/a/.env", "skills/.git/config", "notes.txt"]
+    {
+        write(dir.path(), &format!("agent/{path}"), path);
+    }
+    dir
+}
+
+#[test]
+fn an_archive_has_the_agent_without_hidden_files_and_is_the_same_each_time() {
+    let dir = built_project();
+    let pack = || Archives::pack(dir.path(), &dir.path().join("agent")).unwrap();
+    let archives = pack();
+    assert_eq!(archives.architecture, Architecture::Arm64);
+    assert!(archives.zips == pack().zips);
+
+    for (function, zip) in archives.zips {
+        let mut zip = zip::ZipArchive::new(Cursor::new(zip)).unwrap();
+        let expected = ["bootstrap", "agent/agent.toml", "agent/skills/a/SKILL.md"];
+        let expected = if function == Function::Ingress { &expected[..1] } else { &expected };
+        assert_eq!(zip.len(), expected.len());
+        for name in expected {
+            let (mut file, mut content) = (zip.by_name(name).unwrap(), Vec::new());
+            assert!(file.read_to_end(&mut content).unwrap() > 0);
+            assert_eq!(file.unix_mode().unwrap() & 0o777, if *name == "bootstrap" { 0o755 } else { 0o644 });
+        }
+    }
+}
+
+#[test]
+fn binaries_that_lambda_could_not_run_are_refused() {
+    for (content, problem) in
+        [(elf(0x3e), "different processors"), (b"\xcf\xfa\xed\xfe".into(), "not a Linux binary")]
+    {
+        let dir = built_project();
+        write(dir.path(), "delivery", content);
+        let error = Archives::pack(dir.path(), &dir.path().join("agent")).err().unwrap();
+        assert!(error.to_string().contains(problem), "{error}");
+    }
+}
+
+#[test]
+fn a_new_project_depends_on_the_source_that_the_command_was_installed_from() {
+    let (dir, version) = (TempDir::new().unwrap(), env!("CARGO_PKG_VERSION"));
+    let dependency = |source: &str, library: &Path| {
+        let record = format!(
+            "[v1]\n\"other 1.0.0 (git+https://x.example/o#1)\" = []\n\"threadline {version} ({source})\" = []"
+        );
+        Source::choose(Some(&record), library).fill("{{source}}\n{{patches}}\n")
+    };
+    let git = dependency("git+https://x.example/t.git?branch=main#abc123", dir.path());
+    assert_eq!(git, "git = \"https://x.example/t.git\", rev = \"abc123\"\n");
+    assert_eq!(
+        dependency("registry+https://x.example/index", dir.path()),
+        format!("version = \"={version}\"\n")
+    );
+    assert_eq!(Source::choose(None, &dir.path().join("gone")), Source::Registry);
+
+    let [library, sibling] =
+        ["threadline", "threadline-turn"].map(|name| dir.path().join(format!("{name}-{version}")));
+    [&library, &sibling].into_iter().for_each(|dir| fs::create_dir(dir).unwrap());
+    let packaged: toml::Table = dependency("path+file:///x", &library).parse().unwrap();
+    assert_eq!(packaged["path"].as_str(), library.to_str());
+    assert_eq!(packaged["patch"]["crates-io"].as_table().unwrap().len(), 1);
+    assert_eq!(packaged["patch"]["crates-io"]["threadline-turn"]["path"].as_str(), sibling.to_str());
+}
+
+#[test]
+fn any_name_gives_a_package_and_a_stack() {
+    let packages = ["My Bot", "2nd", "turn", "type", "Threadline", "日本", ""].map(package_name);
+    assert_eq!(
+        packages,
+        ["my-bot", "agent-2nd", "agent-turn", "agent-type", "agent-threadline", "agent", "agent"]
+    );
+    assert_eq!(
+        ["Ops Bot!", "Threadline", "?"].map(default_stack_name),
+        ["threadline-ops-bot", "threadline", "threadline"]
+    );
+    assert_ne!(default_stack_name("助手"), default_stack_name("秘書"));
+    assert!(default_stack_name(&"long ".repeat(30)).len() <= 55);
+}
+
+#[test]
+fn a_request_url_and_its_base_give_the_same_manifest() {
+    for url in ["https://x.example", "https://x.example/slack/", "https://x.example/slack/support?x"] {
+        let base = crate::manifest::base_of(&url.parse().unwrap(), Some("support")).unwrap();
+        assert_eq!(base.as_str(), "https://x.example/");
+    }
+}
+
+#[test]
+fn foreign_text_cannot_steer_the_terminal() {
+    assert_eq!(one_line("a\x1b[2J\r\n  b\u{9b}c\x07"), "a [2J b c");
+}

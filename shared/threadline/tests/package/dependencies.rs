@@ -1,0 +1,86 @@
+//! What each function links, and under which licences.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+/// Each lets a user ship a binary with no duty beyond notices.
+const ALLOWED_LICENCES: [&str; 14] = [
+    "0BSD",
+    "Apache-2.0",
+    "BSD-2-Clause",
+    "BSD-3-Clause",
+    "BSL-1.0",
+    "bzip2-1.0.6",
+    "CC0-1.0",
+    "CDLA-Permissive-2.0",
+    "ISC",
+    "MIT",
+    "MIT-0",
+    "Unicode-3.0",
+    "Unlicense",
+    "Zlib",
+];
+
+/// Every crate that goes into a build of `package` without its default features, with its licence.
+fn linked(package: &str, features: &str) -> BTreeMap<String, String> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["tree", "--offline", "--edges", "normal,build", "--prefix", "none", "--format", "{p}|{l}|"]);
+    cargo.args(["--package", package, "--no-default-features", "--features", features]);
+    // Only the package's own features may count.
+    cargo.env_remove("CARGO_RESOLVER_FEATURE_UNIFICATION");
+    let output = cargo.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let row = |line: &str| Some((line.split_once(' ')?.0.to_owned(), line.split('|').nth(1)?.to_owned()));
+    String::from_utf8(output.stdout).unwrap().lines().filter_map(row).collect()
+}
+
+fn assert_links_none_of(package: &str, forbidden: &[&str]) {
+    let linked = linked(package, "");
+    assert!(linked.contains_key("lambda_runtime"), "{package} is a Lambda function");
+    let local =
+        ["threadline-cli", "threadline-local", "threadline-simulator", "threadline-twins", "dynoxide-rs"];
+    for name in forbidden.iter().chain(&local).chain(&["aws-lc-rs", "openssl"]) {
+        assert!(!linked.contains_key(*name), "{package} links {name}");
+    }
+}
+
+#[test]
+fn ingress_links_no_model_no_tool_and_no_slack_client() {
+    let forbidden = ["threadline-model", "threadline-tools", "threadline-turn", "threadline-delivery"];
+    assert_links_none_of("threadline-ingress", &forbidden);
+}
+
+#[test]
+fn turn_does_not_link_the_crate_that_reads_tokens_and_calls_slack() {
+    assert_links_none_of("threadline-turn", &["threadline-delivery"]);
+    let payloads_only = linked("threadline-slack", "");
+    assert!(["reqwest", "hyper", "threadline-net"].iter().all(|name| !payloads_only.contains_key(*name)));
+}
+
+#[test]
+fn delivery_links_no_model_no_tool_and_no_session() {
+    let forbidden = ["threadline-model", "threadline-tools", "threadline-turn", "threadline-session"];
+    assert_links_none_of("threadline-delivery", &forbidden);
+}
+
+#[test]
+fn an_authors_lambda_build_leaves_out_the_local_runtime() {
+    assert_links_none_of("threadline", &["aws-config", "aws-sdk-cloudformation"]);
+}
+
+#[test]
+fn every_dependency_has_a_permissive_licence() {
+    let is_allowed = |licence: &str| {
+        let expression = spdx::Expression::parse_mode(licence, spdx::ParseMode::LAX);
+        expression.is_ok_and(|expression| {
+            expression
+                .evaluate(|term| term.license.id().is_some_and(|id| ALLOWED_LICENCES.contains(&id.name)))
+        })
+    };
+    assert!(!["", "AGPL-3.0-only", "MIT AND GPL-3.0-only"].into_iter().any(is_allowed));
+
+    let mut linked = linked("threadline", "dev");
+    assert!(linked.contains_key("dynoxide-rs"));
+    linked.retain(|_, licence| !is_allowed(licence));
+    assert!(linked.is_empty(), "these need a decision: {linked:?}");
+}

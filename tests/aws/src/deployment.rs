@@ -1,0 +1,280 @@
+//! One deployed stack, which the tests use in turn.
+
+use std::fs;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+use threadline_aws::{Aws, Credentials, Function, Invoke, LambdaInvoke, settings};
+use threadline_simulator::{Endpoint, Message, Options, Posted, Slack, Telegram, ids};
+use tokio::process::Command;
+use tokio::runtime::Runtime;
+use url::Url;
+
+use crate::model::{self, ModelServer};
+
+const ENDPOINT: &str = "THREADLINE_TEST_AWS_ENDPOINT";
+/// An installed `threadline`, which then builds the functions itself, in the second's folder.
+const INSTALLED_COMMAND: &str = "THREADLINE_TEST_COMMAND";
+const INSTALLED_BUILD_DIR: &str = "THREADLINE_TEST_BUILD_DIR";
+
+/// The one that the sample events carry.
+const TELEGRAM_SECRET: &str = "sample-webhook-secret";
+/// The emulator runs one batch at a time, on a machine that may be busy.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(crate) struct Deployment {
+    pub slack: Slack,
+    pub telegram: Telegram,
+    pub model: ModelServer,
+    pub aws: Aws,
+    pub stack: String,
+    pub project: PathBuf,
+    /// What the first `deploy` printed.
+    pub announcement: String,
+}
+
+/// Runs `test` on the stack, while no other test does. Without an emulator it does nothing.
+pub(crate) fn on_stack(test: impl AsyncFnOnce(&Deployment)) {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    static DEPLOYMENT: OnceLock<Deployment> = OnceLock::new();
+    static TRIED: Mutex<bool> = Mutex::new(false);
+
+    let Some(endpoint) = settings::optional(ENDPOINT) else {
+        return eprintln!("skipped: {ENDPOINT} is not set");
+    };
+    let mut tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
+    let deployment = DEPLOYMENT.get_or_init(|| {
+        assert!(!std::mem::replace(&mut *tried, true), "the deploy failed in an earlier test");
+        RUNTIME.block_on(Deployment::create(endpoint.parse().unwrap()))
+    });
+    RUNTIME.block_on(test(deployment));
+}
+
+pub(crate) fn repository() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+/// Where `cargo build` leaves its binaries.
+fn build_dir() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+}
+
+impl Deployment {
+    async fn create(endpoint: Url) -> Self {
+        let address: IpAddr = endpoint.host_str().unwrap().parse().unwrap();
+        assert!(address.is_loopback(), "{ENDPOINT} must be such as http://127.0.0.1:4566");
+        let mut deployment = Self {
+            slack: Slack::serve(Options::default()).await.unwrap(),
+            telegram: Telegram::serve(Options::default()).await.unwrap(),
+            model: ModelServer::start().await,
+            aws: Aws::new("us-east-1", Credentials::new("test", "test", None, None, "test"), Some(endpoint)),
+            stack: format!("test-{}", std::process::id()),
+            project: build_dir().join("aws-tests"),
+            announcement: String::new(),
+        };
+        deployment.write_project().await;
+        deployment.announcement = deployment.deploy(&["--parameter", "RunTimeoutSeconds=10"]).await;
+        deployment.slack.connect(deployment.webhook("slack"));
+        deployment
+    }
+
+    async fn write_project(&self) {
+        let _ = fs::remove_dir_all(&self.project);
+        for (path, content) in threadline_agent::read_folder(repository().join("tests/aws/agent")).unwrap() {
+            let text =
+                std::str::from_utf8(&content).unwrap().replace("http://model.invalid", &self.model.url);
+            self.write(&format!("agent/{path}"), &text);
+        }
+        let secrets = [
+            ("OPENAI_API_KEY", model::KEY.to_owned()),
+            ("SLACK_SIGNING_SECRET", self.slack.signing_secret()),
+            ("SLACK_BOT_TOKEN", self.slack.bot_token()),
+            ("SLACK_API_BASE_URL", self.slack.api_base_url()),
+            ("TELEGRAM_BOT_TOKEN", self.telegram.bot_token()),
+            ("TELEGRAM_WEBHOOK_SECRET", TELEGRAM_SECRET.to_owned()),
+            ("TELEGRAM_API_BASE_URL", self.telegram.api_base_url()),
+        ];
+        self.write(".env", &secrets.map(|(name, value)| format!("{name}={value}\n")).concat());
+
+        if settings::optional(INSTALLED_COMMAND).is_none() {
+            // Most of a debug binary is symbols, and every byte goes through the emulator several times.
+            fs::create_dir(self.project.join("binaries")).unwrap();
+            for function in Function::ALL.map(Function::name) {
+                let mut strip = Command::new("strip");
+                strip
+                    .arg(build_dir().join(function))
+                    .arg("-o")
+                    .arg(self.project.join("binaries").join(function));
+                assert!(
+                    strip.status().await.unwrap().success(),
+                    "run `cargo build --workspace --bins` first"
+                );
+            }
+        }
+    }
+
+    pub(crate) fn write(&self, path: &str, text: &str) {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    /// Runs `threadline` in the project, with no settings but the emulator's. Gives its standard
+    /// output if it succeeds, and otherwise all that it printed.
+    pub(crate) async fn try_command(&self, args: &[&str]) -> Result<String, String> {
+        let program =
+            settings::optional(INSTALLED_COMMAND).map_or(build_dir().join("threadline"), PathBuf::from);
+        let is_for_builds =
+            |name: &str| ["PATH", "HOME", "CARGO_HOME"].contains(&name) || name.starts_with("RUSTUP_");
+        let mut command = Command::new(program);
+        command.args(args).current_dir(&self.project).env_clear();
+        command.envs(settings::all().filter(|(name, _)| is_for_builds(name)));
+        command.envs(settings::optional(INSTALLED_BUILD_DIR).map(|dir| ("CARGO_TARGET_DIR", dir)));
+        command.envs([
+            ("AWS_ENDPOINT_URL", self.aws.url("").as_str()),
+            ("AWS_REGION", &self.aws.region),
+            ("AWS_ACCESS_KEY_ID", "test"),
+            ("AWS_SECRET_ACCESS_KEY", "test"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("THREADLINE_STACK", &self.stack),
+        ]);
+        let output = command.output().await.expect("run `cargo build --workspace --bins` first");
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        for secret in
+            [model::KEY, &self.slack.bot_token(), &self.slack.signing_secret(), &self.telegram.bot_token()]
+        {
+            assert!(
+                !stdout.contains(secret) && !stderr.contains(secret),
+                "threadline {args:?} printed a secret"
+            );
+        }
+        if output.status.success() { Ok(stdout) } else { Err(stdout + &stderr) }
+    }
+
+    pub(crate) async fn command(&self, args: &[&str]) -> String {
+        self.try_command(args)
+            .await
+            .unwrap_or_else(|printed| panic!("threadline {args:?} failed:\n{printed}"))
+    }
+
+    /// The arguments that say which binaries to deploy. The emulator runs them on this machine.
+    pub(crate) fn build_args() -> [&'static str; 2] {
+        match settings::optional(INSTALLED_COMMAND) {
+            Some(_) => ["--arch", if cfg!(target_arch = "aarch64") { "arm64" } else { "x86_64" }],
+            None => ["--binaries", "binaries"],
+        }
+    }
+
+    pub(crate) async fn deploy(&self, args: &[&str]) -> String {
+        self.command(&[&["deploy"], &Self::build_args()[..], args].concat()).await
+    }
+
+    /// The API's route `/path`. Its host is under `.localhost`, which not every resolver knows.
+    pub(crate) fn webhook(&self, path: &str) -> Endpoint {
+        let printed =
+            self.announcement.lines().find_map(|line| line.trim().strip_prefix("Request URL: ")).unwrap();
+        let url = Url::parse(printed).unwrap().join(path).unwrap();
+        let client =
+            threadline_net::builder().resolve(url.host_str().unwrap(), SocketAddr::from(([127, 0, 0, 1], 0)));
+        let client = client.build().unwrap();
+        Endpoint::callback(move |request: http::Request<Bytes>| {
+            let (head, body) = request.into_parts();
+            let sent = client.post(url.clone()).headers(head.headers).body(body).send();
+            async move {
+                let response = sent.await.map_err(io::Error::other)?;
+                let answer = http::Response::builder().status(response.status());
+                Ok(answer.body(response.bytes().await.map_err(io::Error::other)?).unwrap())
+            }
+        })
+    }
+
+    pub(crate) async fn mention(&self, text: &str) -> Posted {
+        self.slack.user(ids::ANA).mention(ids::GENERAL, text).await.unwrap()
+    }
+
+    /// Waits for `look` to find something, and otherwise shows the functions' logs.
+    pub(crate) async fn wait_for<T>(&self, look: impl FnMut() -> Option<T>) -> T {
+        if let Some(found) = self.slack.wait_within(PATIENCE, look).await {
+            return found;
+        }
+        for function in ["ingress", "admit", "run", "delivery"] {
+            let log = self.log(function).await;
+            eprintln!("---- {function}\n{}", log[log.len().saturating_sub(30)..].join("\n"));
+        }
+        panic!("still waiting, with these messages in Slack: {:#?}", self.slack.all_messages());
+    }
+
+    /// The first of the bot's messages in the thread of `message` that shows `text`.
+    pub(crate) async fn reply(&self, message: &Message, text: &str) -> Message {
+        let shows = |reply: &Message| reply.visible_text().contains(text);
+        self.wait_for(|| self.slack.bot_replies(message).into_iter().find(shows)).await
+    }
+
+    /// Waits until the queues are empty, twice in a row since a message may be between two of them.
+    pub(crate) async fn idle(&self) {
+        let mut quiet_rounds = 0;
+        let wait = async {
+            while quiet_rounds < 2 {
+                quiet_rounds += 1;
+                for queue in ["timers", "turns.fifo", "runs.fifo", "deliveries.fifo"] {
+                    let request =
+                        self.aws.sqs().get_queue_attributes().queue_url(self.queue_url(queue).await);
+                    let attributes =
+                        request.attribute_names("All".into()).send().await.unwrap().attributes.unwrap();
+                    let counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"];
+                    if counts.iter().any(|count| attributes[&(*count).into()] != "0") {
+                        quiet_rounds = 0;
+                    }
+                }
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::time::timeout(PATIENCE, wait).await.expect("the queues never emptied");
+    }
+
+    pub(crate) async fn queue_url(&self, queue: &str) -> String {
+        let request = self.aws.sqs().get_queue_url().queue_name(format!("{}-{queue}", self.stack));
+        request.send().await.unwrap().queue_url.unwrap()
+    }
+
+    pub(crate) async fn invoke(&self, function: &str, payload: String) -> Value {
+        let function = LambdaInvoke { aws: self.aws.clone(), function: format!("{}-{function}", self.stack) };
+        serde_json::from_slice(&function.invoke(payload).await.unwrap()).unwrap()
+    }
+
+    /// A call of a service that speaks REST.
+    pub(crate) async fn get(&self, service: &str, path: &str) -> Value {
+        let request = self.aws.http.get(self.aws.url(service).join(path).unwrap());
+        serde_json::from_slice(&self.aws.send(service, request).await.unwrap().1).unwrap()
+    }
+
+    pub(crate) async fn configuration(&self, function: &str) -> Value {
+        self.get("lambda", &format!("2015-03-31/functions/{}-{function}/configuration", self.stack)).await
+    }
+
+    /// What the secret that a function is pointed at holds.
+    pub(crate) async fn secret_of(&self, function: &str) -> Value {
+        let id =
+            self.configuration(function).await["Environment"]["Variables"]["THREADLINE_SECRET_ID"].take();
+        let input = json!({ "SecretId": id });
+        let secret =
+            self.aws.call_json("secretsmanager", "secretsmanager.GetSecretValue", &input).await.unwrap();
+        serde_json::from_str(secret["SecretString"].as_str().unwrap()).unwrap()
+    }
+
+    pub(crate) async fn log(&self, function: &str) -> Vec<String> {
+        let input = json!({ "logGroupName": format!("/aws/lambda/{}-{function}", self.stack) });
+        let log = self.aws.call_json("logs", "Logs_20140328.FilterLogEvents", &input).await.unwrap();
+        log["events"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|event| event["message"].as_str().unwrap().to_owned())
+            .collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! An operator looks after the deployed agent.
+
+use serde_json::{Value, json};
+use threadline_aws::{Function, settings};
+use threadline_protocol::{Dispatch, Dispatched, InputKey, SessionId, wire};
+use threadline_simulator::{Message, ids};
+use tokio::process::Command;
+
+use crate::deployment::{Deployment, on_stack};
+
+fn session_of(message: &Message) -> SessionId {
+    SessionId::new(format!("slack:default:{}:{}:{}", ids::TEAM, message.channel, message.ts))
+}
+
+#[test]
+fn doctor_passes_a_sound_stack() {
+    on_stack(async |stack| {
+        let report = stack.command(&["doctor"]).await;
+        for step in
+            ["request URL", "Telegram webhook", "runs queue", "model", "token and scopes", "dead letters"]
+        {
+            assert!(report.contains(&format!("ok    {step}: ")), "{report}");
+        }
+    });
+}
+
+#[test]
+fn doctor_names_a_missing_scope() {
+    on_stack(async |stack| {
+        stack.slack.withdraw_scope("chat:write");
+        let report = stack.try_command(&["doctor"]).await;
+        stack.slack.grant_scope("chat:write");
+
+        let report = report.unwrap_err();
+        assert!(
+            report.contains("lacks chat:write: ") && report.contains("would stop at the token"),
+            "{report}"
+        );
+    });
+}
+
+#[test]
+fn doctor_says_that_an_event_would_stop_at_a_wrong_model_key() {
+    on_stack(async |stack| {
+        stack.idle().await;
+        stack.write("wrong.env", "OPENAI_API_KEY=wrong");
+        stack.command(&["secrets", "--env-file", "wrong.env"]).await;
+        let report = stack.try_command(&["doctor"]).await;
+        stack.command(&["secrets"]).await;
+
+        let report = report.unwrap_err();
+        assert!(
+            report.contains("FAIL  model: test-model refuses") && report.contains("stop at the model"),
+            "{report}"
+        );
+    });
+}
+
+#[test]
+fn dead_letters_fail_doctor_until_redrive_puts_them_back_in_order() {
+    on_stack(async |stack| {
+        let thread = stack.slack.user(ids::ANA).post(ids::GENERAL, "Nobody is mentioned here").await.unwrap();
+        let (session, words) = (session_of(&thread), ["One", "Two", "Three"]);
+        for word in words {
+            let body = Dispatched::Post { key: InputKey::new(word), markdown: word.into() };
+            let dispatch = wire::encode(&Dispatch { session: session.clone(), trace: word.into(), body });
+            let send =
+                stack.aws.sqs().send_message().queue_url(stack.queue_url("deliveries-dead.fifo").await);
+            let send = send.message_group_id(session.group()).message_deduplication_id(word);
+            send.message_body(dispatch).send().await.unwrap();
+        }
+        let report = stack.try_command(&["doctor"]).await;
+        let counted = stack.command(&["redrive", "--dry-run"]).await;
+        let moved = stack.command(&["redrive"]).await;
+
+        assert!(report.unwrap_err().contains("FAIL  dead letters: 3 from deliveries"));
+        assert!(
+            counted.contains("deliveries: 3 dead letters") && moved.contains("deliveries: put back 3 of 3")
+        );
+        stack.reply(&thread, "Three").await;
+        assert_eq!(stack.slack.bot_replies(&thread).iter().map(|post| &post.text).collect::<Vec<_>>(), words);
+        assert!(stack.command(&["redrive"]).await.contains("deliveries: 0 dead letters"));
+    });
+}
+
+#[test]
+fn a_session_is_listed_found_by_its_error_id_exported_and_deleted() {
+    on_stack(async |stack| {
+        let question = stack.mention("Fail, please").await;
+        let notice = stack.reply(&question, "error id").await.visible_text();
+        let error_id = &notice.split_once("error id ").unwrap().1[..10];
+        let session = session_of(&question).to_string();
+        stack.idle().await;
+
+        assert!(stack.command(&["sessions", "list"]).await.contains(&format!("{session}  Fail, please")));
+        let timeline = stack.command(&["sessions", "show", error_id]).await;
+        assert!(
+            timeline.starts_with(&session) && timeline.contains(&format!("error id {error_id}")),
+            "{timeline}"
+        );
+        let export: Value =
+            serde_json::from_str(&stack.command(&["sessions", "export", &session]).await).unwrap();
+        assert!(export["history"].to_string().contains("Fail, please"));
+
+        let threads =
+            stack.configuration("delivery").await["Environment"]["Variables"]["THREADS_TABLE"].take();
+        let threads_know_it = async || {
+            let items =
+                stack.aws.dynamodb().scan().table_name(threads.as_str().unwrap()).send().await.unwrap();
+            items.items().iter().any(|item| item["pk"].as_s() == Ok(&session))
+        };
+        assert!(threads_know_it().await);
+        stack.command(&["sessions", "delete", &session]).await;
+        assert!(!threads_know_it().await);
+        assert!(
+            stack
+                .try_command(&["sessions", "show", &session])
+                .await
+                .unwrap_err()
+                .contains("there is no session")
+        );
+
+        stack.slack.user(ids::ANA).mention_in(&question, "Start again").await.unwrap();
+        stack.reply(&question, "Answer 1 of this session.").await;
+    });
+}
+
+#[test]
+fn a_deploy_that_changes_nothing_says_so() {
+    on_stack(async |stack| assert!(stack.deploy(&[]).await.contains("Tester is up to date")));
+}
+
+#[test]
+fn only_delivery_has_a_bot_token_in_its_environment_or_its_secret() {
+    on_stack(async |stack| {
+        for function in ["ingress", "admit", "run", "delivery"] {
+            let (configuration, secret) =
+                (stack.configuration(function).await, stack.secret_of(function).await);
+            for token in [stack.slack.bot_token(), stack.telegram.bot_token()] {
+                assert!(!configuration.to_string().contains(&token), "{function}");
+                assert_eq!(secret.to_string().contains(&token), function == "delivery", "{function}");
+            }
+            assert_eq!(secret.get("OPENAI_API_KEY").is_some(), ["admit", "run"].contains(&function));
+            assert_eq!(secret.get("AWS_SECRET_ACCESS_KEY"), None);
+        }
+    });
+}
+
+#[test]
+fn a_bundle_names_its_own_archives_and_passes_the_linter() {
+    on_stack(async |stack| {
+        let printed =
+            stack.command(&[&["bundle", "--out", "bundle"], &Deployment::build_args()[..]].concat()).await;
+        let path = stack.project.join(printed.trim());
+        let template: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+
+        assert_eq!(template["Resources"]["RunFunction"]["Properties"]["CodeUri"], json!("turn.zip"));
+        assert!(
+            Function::ALL.iter().all(|function| path.with_file_name(format!("{function}.zip")).is_file())
+        );
+        let linter = settings::optional("THREADLINE_TEST_CFN_LINT").unwrap_or("cfn-lint".into());
+        let linted = Command::new(linter).arg(path).output().await.expect("cfn-lint is installed");
+        assert!(linted.status.success(), "{}", String::from_utf8_lossy(&linted.stdout));
+    });
+}
