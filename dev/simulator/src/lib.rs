@@ -9,6 +9,7 @@ mod args;
 mod clock;
 mod endpoint;
 mod faults;
+mod mcp;
 mod options;
 mod page;
 mod slack;
@@ -19,6 +20,7 @@ mod traffic;
 
 pub use endpoint::{Ack, Endpoint};
 pub use faults::{Fault, When};
+pub use mcp::{McpCall, McpOutcome, McpServer, McpWorld};
 pub use options::Options;
 pub use page::{Notice, Page, PageInfo, Shortcut, same_origin};
 pub use slack::{

@@ -3,6 +3,7 @@
 mod channels;
 mod data;
 mod delays;
+mod demo;
 mod error;
 mod page;
 mod reload;
@@ -22,7 +23,7 @@ pub use error::DevError;
 use threadline_agent::Agent;
 use threadline_aws::settings::base_url;
 use threadline_aws::{ENCRYPTION_KEY, logging};
-use threadline_simulator::{Page, Slack};
+use threadline_simulator::{McpServer, Page, Slack};
 use tokio::net::TcpListener;
 
 use crate::{Runtime, RuntimeOptions, Settings};
@@ -71,7 +72,7 @@ impl Drop for Server {
 /// As [`serve`], but it returns once the server is ready, prints nothing and sets up no log.
 pub async fn start(options: DevOptions) -> Result<Server, DevError> {
     let DevOptions { agent_dir, port, data_dir, mut settings, turn, delivery } = options;
-    let agent = Arc::new(Agent::load(&agent_dir)?);
+    let agent = Agent::load(&agent_dir)?;
     let mode = channels::check(&agent, &settings)?;
 
     let cannot_listen = |error| DevError::listening(port, error);
@@ -86,6 +87,8 @@ pub async fn start(options: DevOptions) -> Result<Server, DevError> {
     }
     let simulator =
         (mode == SlackMode::Simulated).then(|| page::simulator(&url, &data, &mut settings)).transpose()?;
+    let source = demo::Source { agent_dir, tracker: simulator.is_some().then(|| McpServer::tracker(&url)) };
+    let agent = source.complete(agent);
     let sockets = socket_mode::connections(&agent, &settings)?;
     let greeting = channels::greeting(&agent, &settings, mode, &url);
 
@@ -102,8 +105,12 @@ pub async fn start(options: DevOptions) -> Result<Server, DevError> {
         router = router.merge(slack.router()).merge(page.router());
     }
 
+    if let Some(tracker) = &source.tracker {
+        router = router.merge(tracker.router());
+    }
+
     let tasks = runtime.tasks();
-    reload::watch(agent_dir, &server.data, runtime.clone(), page);
+    reload::watch(source, &server.data, runtime.clone(), page);
     runtime.run_schedules();
     tasks.spawn(data::sweep(runtime.twins().clone()));
     for socket in sockets {

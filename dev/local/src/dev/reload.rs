@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
-use threadline_agent::Agent;
 use threadline_simulator::{Notice, Page, PageInfo};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::data::DataDir;
+use super::demo::Source;
 use super::{DevError, page};
 use crate::Runtime;
 
 /// An editor's save is several changes in a row. The folder is read once it has been still this long.
 const SETTLE_TIME: Duration = Duration::from_millis(20);
 
-pub(super) fn watch(agent_dir: PathBuf, data: &DataDir, runtime: Arc<Runtime>, page: Option<Page>) {
+pub(super) fn watch(source: Source, data: &DataDir, runtime: Arc<Runtime>, page: Option<Page>) {
     let changed = Arc::new(Notify::new());
-    let (mut watcher, watched) = match watcher(&agent_dir, &data.path, changed.clone()) {
+    let (mut watcher, watched) = match watcher(&source.agent_dir, &data.path, changed.clone()) {
         Ok(watching) => watching,
         Err(error) => {
             return tracing::warn!(%error, "cannot watch the agent folder: restart after each change");
@@ -31,7 +31,7 @@ pub(super) fn watch(agent_dir: PathBuf, data: &DataDir, runtime: Arc<Runtime>, p
             while timeout(SETTLE_TIME, changed.notified()).await.is_ok() {}
             // The folder itself may have been replaced, as when Git switches branches.
             let _ = watcher.watch(&watched, RecursiveMode::Recursive);
-            let notice = match reload(&agent_dir, &runtime).await {
+            let notice = match reload(&source, &runtime).await {
                 Ok(()) => {
                     tracing::info!("reloaded the agent");
                     None
@@ -51,8 +51,8 @@ pub(super) fn watch(agent_dir: PathBuf, data: &DataDir, runtime: Arc<Runtime>, p
     });
 }
 
-async fn reload(agent_dir: &Path, runtime: &Runtime) -> Result<(), DevError> {
-    Ok(runtime.reload(Arc::new(Agent::load(agent_dir)?)).await?)
+async fn reload(source: &Source, runtime: &Runtime) -> Result<(), DevError> {
+    Ok(runtime.reload(source.load()?).await?)
 }
 
 /// The watcher, and the folder's real path.

@@ -16,6 +16,7 @@ pub const PROMPTS: &[&str] = &[
     "Research moving our queue to SQS",
     "Save a note, with my approval",
     "Ask me a question",
+    "Sign in and list my issues",
     "Run a shell command",
     "Use a skill",
     "Think it through: is 1001 prime?",
@@ -26,6 +27,9 @@ pub const PROMPTS: &[&str] = &[
     "Thanks, no reply needed",
     "Fail on purpose",
 ];
+
+/// The connection that the demo model uses, which `threadline dev` supplies.
+pub const CONNECTION: &str = "demo_tracker";
 
 pub(crate) struct Demo;
 

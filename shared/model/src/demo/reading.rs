@@ -28,7 +28,9 @@ impl<'a> Reading<'a> {
         let (at, ask) = said.pop().unwrap_or_default();
         Self {
             ask,
-            steered: said.last().is_some_and(|(before, _)| before + 1 == at),
+            steered: said.last().is_some_and(|(before, _)| {
+                history[*before..at].iter().all(|entry| user_text(entry).is_some())
+            }),
             earlier: said.into_iter().map(|(_, text)| text).collect(),
             since: history.get(at + 1..).unwrap_or_default(),
         }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use threadline_protocol::history::ToolResult;
 use threadline_protocol::text::{clip, first_line, name_in_words};
 
-use super::PROMPTS;
 use super::reading::{Reading, TaskResult};
+use super::{CONNECTION, PROMPTS};
 use crate::{ModelError, ModelRequest, Reply};
 
 const PAUSE: Duration = Duration::from_millis(250);
@@ -35,6 +35,7 @@ const ACTS: &[(&[&str], Act)] = &[
     (&["approval", "approve", "save a note"], approval),
     (&["ask me", "a question"], question),
     (&["bash", "shell", "a command"], shell),
+    (&["sign in", "my issues", "close issue"], tracker),
     (&["skill", "skills"], skill),
     (&["slow", "slowly"], slow),
     (&["think", "prime"], think),
@@ -91,6 +92,10 @@ fn code_block(text: &str) -> String {
 impl Scene<'_> {
     fn offers(&self, tool: &str) -> bool {
         self.request.tools.iter().any(|spec| spec.name == tool)
+    }
+
+    fn number(&self) -> Option<u32> {
+        self.reading.ask.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
     }
 
     /// Calls the tool at the first step, and speaks of its result at the next.
@@ -217,11 +222,31 @@ fn skill(scene: &Scene<'_>) -> Reply {
     })
 }
 
+fn tracker(scene: &Scene<'_>) -> Reply {
+    if !scene.offers("connection_execute") {
+        return say("That needs the demo tracker, which only the simulator of `threadline dev` has.");
+    }
+    let (tool, input, hint) =
+        match scene.number().filter(|_| scene.reading.ask.to_lowercase().contains("close")) {
+            Some(number) => ("close_issue", json!({"number": number}), ""),
+            None => (
+                "list_issues",
+                json!({}),
+                "\n\nNow say **close issue 2**. That changes something, so I'll ask first.",
+            ),
+        };
+    let call = json!({"connection": CONNECTION, "tool": tool, "input": input});
+    scene.use_tool("connection_execute", call, |result| {
+        match result.is_error || result.text.starts_with("Not run") {
+            true => format!("That didn't happen.\n\n> {}", quote(&result.text)),
+            false => format!("{}{hint}", result.text),
+        }
+    })
+}
+
 fn sleep(scene: &Scene<'_>) -> Reply {
-    let number =
-        scene.reading.ask.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
     let unit = if scene.reading.ask.contains("minute") { 60 } else { 1 };
-    let seconds = number.unwrap_or(5).saturating_mul(unit).max(1);
+    let seconds = scene.number().unwrap_or(5).saturating_mul(unit).max(1);
     scene.use_tool("sleep", json!({"seconds": seconds}), |result| match result.is_error {
         true => format!("I couldn't sleep.\n\n> {}", quote(&result.text)),
         false => {

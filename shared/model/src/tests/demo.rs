@@ -4,9 +4,10 @@ use threadline_protocol::history::{Completion, Entry, ToolResult, UserEntry, wor
 use super::{Ask, text, tool, user};
 use crate::demo::{Demo, PROMPTS};
 
-const TOOLS: [&str; 9] = [
+const TOOLS: [&str; 10] = [
     "ask_question",
     "bash",
+    "connection_execute",
     "load_skill",
     "no_reply",
     "researcher",
@@ -52,6 +53,7 @@ async fn each_prompt_shows_its_own_feature() {
         "researcher reviewer",
         "write_file",
         "ask_question",
+        "connection_execute",
         "bash",
         "load_skill",
         "7 × 11",
@@ -84,6 +86,12 @@ async fn it_speaks_of_a_tools_result_and_then_ends() {
     let cases = [
         ("Run `echo hi` in bash", json!({"command": "echo hi"}), "hi", "$ echo hi\nhi"),
         ("sleep 2 minutes", json!({"seconds": 120}), "slept", "after 120 s"),
+        (
+            "Close issue 2",
+            json!({"connection": "demo_tracker", "tool": "close_issue", "input": {"number": 2}}),
+            "Closed.",
+            "Closed.",
+        ),
         ("Use a skill", json!({"name": "triage"}), "Sort them.", "Sort them."),
     ];
     for (prompt, input, output, expected) in cases {

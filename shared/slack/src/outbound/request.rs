@@ -232,8 +232,10 @@ impl RequestSummary {
             (None, Kind::Approval | Kind::Budget) => "Waiting on approval".to_owned(),
         };
         let mut blocks = vec![section(&text)];
-        if outcome.is_none() && *kind != Kind::SignIn {
-            blocks.push(context(&format!("Asked of {responders} by direct message.")));
+        match (outcome, kind) {
+            (Some(_), _) => {}
+            (None, Kind::SignIn) => blocks.push(context("Look for the link in your direct messages.")),
+            (None, _) => blocks.push(context(&format!("Asked of {responders} by direct message."))),
         }
         managed(blocks, text)
     }

@@ -87,6 +87,7 @@ fn the_thread_learns_nothing_of_a_request_that_was_put_privately() {
 fn a_sign_in_keeps_its_link_out_of_the_status_and_the_store() {
     let summary = RequestSummary::of(&sign_in("Linear"));
     assert_eq!(summary.note(None).text, "Paused: waiting for <@U0ANA> to connect Linear…");
+    assert!(summary.note(None).blocks[1].to_string().contains("direct messages"));
     assert_eq!(summary.note(Some(&RequestOutcome::Denied { by: ana() })).text, "Linear sign-in cancelled");
     assert_eq!(summary.note(Some(&RequestOutcome::Approved { by: ana() })).text, "Linear connected");
     assert!(!json!(summary).to_string().contains(LINK));

@@ -5,7 +5,9 @@
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::sync::LazyLock;
 
+use reqwest::redirect::Policy;
 use rmcp::model::{
     CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation, ListToolsRequest,
     PaginatedRequestParams, ProtocolVersion,
@@ -18,11 +20,22 @@ use serde_json::{Map, Value};
 use threadline_protocol::text;
 use url::Url;
 
-use crate::builtin::outbound::{CLIENT, Headers};
+use crate::builtin::outbound::Headers;
 
 const TOOLS_MAX: usize = 10_000;
 const PAGES_MAX: usize = 1_000;
 const CAUSE_MAX_CHARS: usize = 1_000;
+const REDIRECTS_MAX: usize = 3;
+
+/// Many servers redirect between `/mcp` and `/mcp/`. A credential still never leaves its origin.
+static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    let policy = Policy::custom(|hop| {
+        let stays = hop.previous().iter().all(|url| url.origin() == hop.url().origin());
+        let keeps_body = matches!(hop.status().as_u16(), 307 | 308);
+        if stays && keeps_body && hop.previous().len() <= REDIRECTS_MAX { hop.follow() } else { hop.stop() }
+    });
+    threadline_net::builder().redirect(policy).build().expect("the client's settings are fixed and valid")
+});
 
 #[derive(Debug)]
 pub(super) enum Fault {

@@ -4,8 +4,8 @@ mod sign_in;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use threadline_simulator::McpServer;
 
-use self::fake::Fake;
 use super::{EXECUTE, SEARCH};
 use crate::testing::{API_KEY, Rig, ana, assert_has, by, failure};
 use crate::{Approval, ToolError};
@@ -14,8 +14,8 @@ fn connection(name: &str, url: &str, more: &str) -> String {
     format!("[connections.{name}]\nurl = \"{url}\"\ndescription = \"Our tracker\"\n{more}\n")
 }
 
-async fn linear(more: &str) -> (Fake, Rig) {
-    let fake = Fake::start().await;
+async fn linear(more: &str) -> (McpServer, Rig) {
+    let fake = fake::start().await;
     let rig = Rig::new(&connection("linear", &fake.url(), more), &[]);
     (fake, rig)
 }
@@ -74,6 +74,18 @@ async fn a_hidden_connection_does_not_exist_for_that_caller() {
     assert_has(rig.tool(SEARCH).run(json!({}), context.clone()).await.unwrap().0, r#""total":0"#);
     assert_has(failure(rig.tool(EXECUTE).run(list_issues(), context).await), "no such connection");
     assert_eq!(fake.count("initialize"), 0);
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_only_within_the_servers_origin() {
+    let fake = fake::start().await;
+    let redirect = axum::routing::any(axum::response::Redirect::temporary(&fake.url()));
+    let elsewhere = crate::testing::serve(axum::Router::new().fallback_service(redirect)).await;
+    for (url, total) in [(elsewhere, 0), (format!("{}/", fake.url()), 2)] {
+        let rig = Rig::new(&connection("linear", &url, ""), &[]);
+        assert_eq!(rig.json(&ana(), SEARCH, json!({})).await["total"], total);
+    }
+    assert_eq!(fake.count("initialize"), 1);
 }
 
 #[tokio::test]
@@ -182,7 +194,7 @@ async fn an_app_credential_is_sent_never_shown_and_never_leads_to_a_sign_in() {
 
 #[tokio::test]
 async fn a_connection_that_is_down_slow_or_broken_costs_only_its_own_tools() {
-    let (good, slow, broken) = (Fake::start().await, Fake::start().await, Fake::start().await);
+    let (good, slow, broken) = (fake::start().await, fake::start().await, fake::start().await);
     slow.world().hangs = true;
     broken.world().tools = vec![
         json!({ "name": "bad_type", "inputSchema": { "type": 5 } }),

@@ -6,7 +6,7 @@ use crate::{Invocation, Need, Response, Toolkit};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-async fn guarded(more: &str) -> (Fake, Rig) {
+async fn guarded(more: &str) -> (McpServer, Rig) {
     let (fake, rig) = linear(more).await;
     fake.world().guarded = Some("");
     (fake, rig)
@@ -32,7 +32,7 @@ impl Rig {
     }
 }
 
-async fn signed_in() -> (Fake, Rig) {
+async fn signed_in() -> (McpServer, Rig) {
     let (fake, rig) = guarded("auth = \"oauth\"").await;
     assert_eq!(rig.callback(&fake.consent(&rig.link(&ana()).await, "Ana")).await.0.status, 200);
     (fake, rig)
@@ -61,7 +61,7 @@ async fn a_call_parks_for_sign_in_and_goes_on_after_the_callback() {
 
 #[tokio::test]
 async fn search_prompts_only_when_told_to() {
-    let (locked, open) = (Fake::start().await, Fake::start().await);
+    let (locked, open) = (fake::start().await, fake::start().await);
     locked.world().guarded = Some("");
     let rig =
         Rig::new(&(connection("linear", &locked.url(), "") + &connection("wiki", &open.url(), "")), &[]);
@@ -175,7 +175,7 @@ async fn workers_that_contest_a_rotating_refresh_token_spend_it_once() {
     }
 }
 
-async fn refresh_token_spent(fake: &Fake) {
+async fn refresh_token_spent(fake: &McpServer) {
     while fake.count("refresh_token") == 0 {
         tokio::time::sleep(Duration::from_millis(1)).await;
     }

@@ -1,0 +1,69 @@
+//! The demo model's connection: a made-up tracker that this server itself serves.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use threadline_agent::{Agent, ApprovalConfig, ApprovalMode, Connection, Provider};
+use threadline_model::demo::CONNECTION;
+use threadline_protocol::text::name_in_words;
+use threadline_simulator::McpServer;
+
+use super::DevError;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The agent's folder, and what this server adds to it. The folder never names the tracker, so a
+/// deployed agent, or one with a real model or a real Slack, does not have it.
+pub(super) struct Source {
+    pub(super) agent_dir: PathBuf,
+    /// Present when Slack is simulated.
+    pub(super) tracker: Option<McpServer>,
+}
+
+impl Source {
+    pub(super) fn load(&self) -> Result<Arc<Agent>, DevError> {
+        Ok(self.complete(Agent::load(&self.agent_dir)?))
+    }
+
+    pub(super) fn complete(&self, mut agent: Agent) -> Arc<Agent> {
+        if let Some(tracker) = &self.tracker
+            && agent.model.provider == Provider::Demo
+            && !agent.connections.iter().any(|own| own.name.eq_ignore_ascii_case(CONNECTION))
+        {
+            agent.connections.push(Connection {
+                name: CONNECTION.into(),
+                label: name_in_words(CONNECTION),
+                description: "A made-up issue tracker".into(),
+                url: tracker.url().parse().expect("the server's own address is valid"),
+                headers: Default::default(),
+                oauth: Some(Default::default()),
+                approval: ApprovalConfig { when: ApprovalMode::Always, ..Default::default() },
+                timeout: TIMEOUT,
+            });
+        }
+        Arc::new(agent)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_demo_model_in_the_simulator_gets_the_tracker() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("instructions.md"), "Help.").unwrap();
+        let urls = |settings: &str, simulated: bool| {
+            std::fs::write(dir.path().join("agent.toml"), format!("[model]\n{settings}")).unwrap();
+            let tracker = simulated.then(|| McpServer::tracker("http://127.0.0.1:1"));
+            let agent = Source { agent_dir: dir.path().into(), tracker }.load().unwrap();
+            agent.connections.iter().map(|connection| connection.url.to_string()).collect::<Vec<_>>()
+        };
+        assert_eq!(urls("provider = 'demo'", true), ["http://127.0.0.1:1/mcp"]);
+        assert!(urls("provider = 'demo'", false).is_empty());
+        assert!(urls("provider = 'anthropic'", true).is_empty());
+        let own = format!("provider = 'demo'\n[connections.{CONNECTION}]\nurl = 'http://127.0.0.1:2/'");
+        assert_eq!(urls(&own, true), ["http://127.0.0.1:2/"]);
+    }
+}
