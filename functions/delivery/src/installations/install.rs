@@ -11,7 +11,7 @@ use serde_json::json;
 use threadline_agent::manifest::{endpoint_url, required_scopes};
 use threadline_aws::{Expect, Sealer, random_token};
 use threadline_protocol::{Timestamp, digest, wire};
-use threadline_slack::address::{Bot, DEFAULT_ENDPOINT};
+use threadline_slack::address::{Bot, DEFAULT_ENDPOINT, secret_name};
 use threadline_slack::seam::Page;
 use url::{Url, form_urlencoded};
 
@@ -21,6 +21,9 @@ use crate::{ApiError, Delivery};
 
 const STATE_LIFETIME: Duration = Duration::from_secs(600);
 const COOKIE: &str = "threadline_install";
+/// Whoever installs the app can use its tools and spend its model's key, so this has no default.
+const ALLOWED: &str = "SLACK_ALLOWED_WORKSPACES";
+const ANYONE: &str = "anyone";
 const START_AGAIN: &str = "Open the install link again to start over.";
 
 pub(crate) async fn oauth(delivery: &Delivery, endpoint: &str, query: &str, cookies: Option<&str>) -> Page {
@@ -28,7 +31,13 @@ pub(crate) async fn oauth(delivery: &Delivery, endpoint: &str, query: &str, cook
     let hop = async {
         let client_id =
             setting(delivery, endpoint, "SLACK_CLIENT_ID").await?.ok_or(ApiError::EndpointGone)?;
-        let flow = Flow { delivery, endpoint, sealer: sealer(delivery).await? };
+        let Some(allowed) = setting(delivery, endpoint, ALLOWED).await? else {
+            let name = secret_name(ALLOWED, endpoint);
+            let fix =
+                format!("Its owner must set {name} to the ids of the workspaces that may, or to `{ANYONE}`.");
+            return Ok(page(403, format!("No workspace may install this app yet. {fix}")));
+        };
+        let flow = Flow { delivery, endpoint, allowed, sealer: sealer(delivery).await? };
         match (query.get("code"), query.contains_key("error")) {
             (_, true) => Ok(page(200, "The installation was cancelled, and nothing has changed.")),
             (None, _) => Ok(flow.start(&client_id)),
@@ -58,6 +67,7 @@ fn page(status: u16, text: impl Into<String>) -> Page {
 struct Flow<'a> {
     delivery: &'a Delivery,
     endpoint: &'a str,
+    allowed: SecretString,
     sealer: Sealer,
 }
 
@@ -126,14 +136,10 @@ impl Flow<'_> {
             exchange(delivery, endpoint, json!({ "code": code, "redirect_uri": self.redirect_uri() }))
                 .await?;
         let (team, enterprise) = (id(&answer["team"]["id"]), id(&answer["enterprise"]["id"]));
-        if let Some(allowed) = setting(delivery, endpoint, "SLACK_ALLOWED_WORKSPACES").await? {
-            let mut allowed = allowed.expose_secret().split(|c: char| c == ',' || c.is_whitespace());
-            if !allowed.any(|it| team.iter().chain(&enterprise).any(|id| id.eq_ignore_ascii_case(it))) {
-                return Ok(page(
-                    403,
-                    "This app is not offered to your workspace. You can remove it in Slack.",
-                ));
-            }
+        let admitted_by = [Some(ANYONE), team.as_deref(), enterprise.as_deref()];
+        let mut allowed = self.allowed.expose_secret().split(|c: char| c == ',' || c.is_whitespace());
+        if !allowed.any(|it| admitted_by.iter().flatten().any(|id| id.eq_ignore_ascii_case(it))) {
+            return Ok(page(403, "This app is not offered to your workspace. You can remove it in Slack."));
         }
         let installation = if answer["is_enterprise_install"] == true { enterprise } else { team };
         let installation = installation.ok_or_else(|| ApiError::Refused("no_workspace".into()))?;

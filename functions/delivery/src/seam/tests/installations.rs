@@ -10,6 +10,7 @@ fn distributed(rotation: bool) -> World {
     let app = world.slack.app(ids::APP);
     world.secrets.extend([("SLACK_CLIENT_ID", app.client_id), ("SLACK_CLIENT_SECRET", app.client_secret)]);
     world.secrets.push((ENCRYPTION_KEY, "a key".into()));
+    world.secrets.push(("SLACK_ALLOWED_WORKSPACES", "anyone".into()));
     world.slack.configure(|settings| settings.token_rotation = rotation);
     world
 }
@@ -106,6 +107,14 @@ async fn a_forged_borrowed_replayed_or_expired_state_is_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_workspace_that_is_not_on_the_list_cannot_install() {
     let mut world = distributed(false);
+    let (query, cookie) = world.authorise(ids::TEAM).await;
+    world.secrets.retain(|(name, _)| *name != "SLACK_ALLOWED_WORKSPACES");
+    for page in [world.visit("", None).await, world.visit(&query, Some(&cookie)).await] {
+        assert!(
+            page.status == 403 && page.text.contains("SLACK_ALLOWED_WORKSPACES"),
+            "with no list, nobody can"
+        );
+    }
     world.secrets.push(("SLACK_ALLOWED_WORKSPACES", "T0OTHER, t0acme".into()));
     world.install(ids::TEAM).await;
     let stranger = world.slack.add_workspace("Stranger");
