@@ -49,6 +49,7 @@ struct Conversation<'a> {
     channel: String,
     root_ts: String,
     last_post_ts: Option<String>,
+    opening_ts: Option<String>,
 }
 
 impl<'a> Conversation<'a> {
@@ -70,6 +71,7 @@ impl<'a> Conversation<'a> {
                         channel,
                         root_ts,
                         last_post_ts: facts.last_post_ts,
+                        opening_ts: facts.opening_ts,
                     });
                 }
                 None if facts.turn_seen && facts.reached => {
@@ -165,7 +167,9 @@ impl<'a> Conversation<'a> {
         if !(1..=NAME_MAX_BYTES).contains(&name.len()) || name.contains(char::is_whitespace) {
             return Err(invalid("name must be an emoji's name, such as eyes"));
         }
-        if timestamp != self.root_ts {
+        // Slack rations look-ups, and these are the messages that are reacted to most.
+        let known = [Some(&self.root_ts), self.opening_ts.as_ref(), self.last_post_ts.as_ref()];
+        if !known.into_iter().flatten().any(|ts| ts == timestamp) {
             self.message(timestamp).await?;
         }
         let arguments = json!({ "channel": self.channel, "timestamp": timestamp, "name": name });

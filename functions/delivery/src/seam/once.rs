@@ -25,6 +25,8 @@ struct Intent {
 /// [`claim`](Self::claim), the call to Slack, and [`finish`](Self::finish).
 pub(super) struct Once<'a> {
     delivery: &'a Delivery,
+    /// The root session, whose partition holds the intent so that it is forgotten with the thread.
+    session: SessionId,
     /// Also the key in the post's metadata.
     pub(super) key: String,
     intent: Intent,
@@ -42,15 +44,17 @@ impl<'a> Once<'a> {
         key: &str,
         last_post_ts: Option<String>,
     ) -> Result<Self, SeamError> {
-        let key = format!("action#{}", digest(&[session.root().as_str(), key]));
-        let stored = delivery.ports.threads.get::<Intent>(&key, "intent").await.map_err(unavailable)?;
+        let session = session.root();
+        let key = format!("action#{}", digest(&[session.as_str(), key]));
+        let stored =
+            delivery.ports.threads.get::<Intent>(session.as_str(), &key).await.map_err(unavailable)?;
         let revision = stored.as_ref().map(|stored| stored.revision);
         let intent =
             stored.map_or_else(|| Intent { after_ts: last_post_ts, ..Intent::default() }, |it| it.value);
         if intent.leased_at.is_some_and(|at| delivery.lease_holds(at)) {
             return Err(busy());
         }
-        Ok(Self { delivery, key, intent, revision })
+        Ok(Self { delivery, session, key, intent, revision })
     }
 
     pub(super) fn outcome(&self) -> Option<ActionOutcome> {
@@ -91,8 +95,12 @@ impl<'a> Once<'a> {
         let lifetime: Duration = self.delivery.agent.turns.session_lifetime;
         let (expires, expect) =
             (self.delivery.now() + lifetime, self.revision.map_or(Expect::Absent, Expect::Revision));
-        let written =
-            self.delivery.ports.threads.put((&self.key, "intent"), &self.intent, Some(expires), expect).await;
+        let written = self
+            .delivery
+            .ports
+            .threads
+            .put((self.session.as_str(), &self.key), &self.intent, Some(expires), expect)
+            .await;
         self.revision = Some(written.map_err(unavailable)?.ok_or_else(busy)?);
         Ok(())
     }

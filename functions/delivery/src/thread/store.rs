@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use aws_sdk_dynamodb::types::{AttributeValue, ReturnValue};
 use threadline_aws::{Expect, Item, PortError, Table};
-use threadline_protocol::{SessionId, Timestamp, wire};
+use threadline_protocol::{Origin, SessionId, Timestamp, wire};
 use threadline_slack::address::{Address, Thread};
 
 use super::{Scope, ThreadState};
@@ -165,6 +165,8 @@ pub(crate) struct Facts {
     pub(crate) last_post_ts: Option<String>,
     /// A message from the channel has started a turn.
     pub(crate) reached: bool,
+    /// The message from the channel that opened the latest turn.
+    pub(crate) opening_ts: Option<String>,
     /// Until then, the turn's first event may still be in the queue.
     pub(crate) turn_seen: bool,
 }
@@ -172,7 +174,9 @@ pub(crate) struct Facts {
 pub(crate) async fn facts(table: &Table, session: &SessionId) -> Result<Facts, PortError> {
     let ThreadState { root_ts, last_reply_ts, last_post_ts, reached, turn, .. } =
         read(table, &session.root()).await?;
-    Ok(Facts { root_ts, last_reply_ts, last_post_ts, reached, turn_seen: turn.is_some() })
+    let opened = turn.as_ref().filter(|turn| turn.info.origin != Origin::Proactive);
+    let opening_ts = opened.map(|turn| turn.info.message.to_string());
+    Ok(Facts { root_ts, last_reply_ts, last_post_ts, opening_ts, reached, turn_seen: turn.is_some() })
 }
 
 /// The proactive session whose first post is this thread's root.

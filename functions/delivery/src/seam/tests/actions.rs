@@ -108,6 +108,28 @@ async fn a_reaction_says_whether_it_was_already_there() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reaction_to_the_message_that_opened_the_turn_needs_no_look_up() {
+    let world = World::new("");
+    let (root, session) = world.conversation().await;
+    let asked = world.slack.user(ids::BEN).reply(&root, "me too").await.unwrap().message;
+    let (turn, caller, message) = (TurnId::new("next"), bot().principal(ids::BEN), MessageId::new(&asked.ts));
+    let info = TurnInfo { turn, caller, origin: Origin::Person, audience: Audience::Public, message };
+    world.emit(&session, Event::TurnStarted(info)).await;
+    world.slack.inject("conversations.replies", Fault::RateLimited(60), When::Always);
+    assert!(world.act(&session, "call", react(&asked.ts)).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn forgetting_a_thread_forgets_its_actions() {
+    let world = World::new("");
+    let (_, session) = world.conversation().await;
+    let first = world.act(&session, "call", post("hi")).await.unwrap();
+    crate::forget(&world.twins.threads, &session).await.unwrap();
+    world.begin_turn(&session, Origin::Person).await;
+    assert_ne!(world.act(&session, "call", post("hi")).await.unwrap(), first);
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_timestamp_reaches_a_message_outside_the_conversation() {
     let world = World::new("");
     let (_, session) = world.conversation().await;
