@@ -1,6 +1,6 @@
 //! `bash`: an interpreter inside our process, which is given no environment, host files or network.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -8,9 +8,11 @@ use bashkit::{Bash, ExecResult, ExecutionLimits, PosixFs, SessionLimits};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use threadline_protocol::text;
+use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::backend::{Backend, DEVICE_BYTES};
+use super::tree::Tree;
 use super::{HOME, Workspaces};
 use crate::builtin::{DEEP_STACK_BYTES, RESULT_MAX_BYTES, on_deep_stack};
 use crate::{ToolContext, ToolError};
@@ -19,6 +21,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(15);
 const LOOP_ITERATIONS_MAX: usize = 20_000;
 const COMMANDS_MAX: usize = 100_000;
 const MEMORY_MAX_BYTES: usize = 256 << 20;
+const OUTPUT_MAX_BYTES: usize = 16 << 20;
 const WATCH_INTERVAL: Duration = Duration::from_millis(5);
 const REASON_MAX_CHARS: usize = 1_000;
 const SCRIPT_MAX_BYTES: usize = 1 << 20;
@@ -32,6 +35,27 @@ pub(super) const DESCRIPTION: &str = "Run a bash script in this conversation's w
     Python, git or other programs. Each call starts in /workspace. Files last between calls; variables and \
     the current folder don't. A call has 15 seconds.";
 
+/// Shared by the scripts that are running, or held by one that must run alone.
+static FLOOR: RwLock<()> = RwLock::const_new(());
+static SCRIPTS_STARTED: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Debug, thiserror::Error)]
+enum Stopped {
+    #[error("the limit of {} MB for memory was exceeded", MEMORY_MAX_BYTES >> 20)]
+    Memory,
+    #[error("the limit of {} MB for output was exceeded. Send it to a file, or print less", OUTPUT_MAX_BYTES >> 20)]
+    Output,
+    #[error("{0}")]
+    Interpreter(String),
+}
+
+/// One run of a script, of which nothing is saved yet.
+struct Attempt {
+    files: Arc<PosixFs<Backend>>,
+    output: String,
+    ending: Result<i32, Stopped>,
+}
+
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Script {
     /// The command or script.
@@ -44,11 +68,9 @@ pub(super) async fn run(
     context: ToolContext,
 ) -> Result<String, ToolError> {
     let workspace = workspaces.open(&context).await?;
-    let files = Arc::new(PosixFs::new(Backend::new(workspace.snapshot.tree.clone(), &context.services)));
-    let (shell, stop) = (shell(files.clone()), CancellationToken::new());
-    let _stop_when_dropped = stop.clone().drop_guard();
-    let (mut output, ending) = tokio::select! {
-        ended = on_deep_stack(move || execute(shell, &script.command, &stop)) => ended??,
+    let attempts = blaming_fairly(|| attempt(&workspace.snapshot.tree, &script.command, &context));
+    let Attempt { files, mut output, ending } = tokio::select! {
+        ended = attempts => ended?,
         () = context.cancelled() => return Err(ToolError::new("The command was cancelled, and changed nothing.")),
     };
     let changed = std::mem::take(&mut *files.backend().tree());
@@ -75,6 +97,33 @@ pub(super) async fn run(
     }
 }
 
+/// Memory is measured for the whole process, so a script that ran out in company may not be the one
+/// that took it. It runs again alone, which is safe because it has changed nothing yet.
+async fn blaming_fairly<F>(attempt: impl Fn() -> F) -> Result<Attempt, ToolError>
+where
+    F: Future<Output = Result<Attempt, ToolError>>,
+{
+    let ticket = SCRIPTS_STARTED.fetch_add(1, Ordering::SeqCst) + 1;
+    let began_alone = FLOOR.try_write().is_ok();
+    let shared = FLOOR.read().await;
+    let first = attempt().await?;
+    let ran_alone = began_alone && SCRIPTS_STARTED.load(Ordering::SeqCst) == ticket;
+    if ran_alone || !matches!(first.ending, Err(Stopped::Memory)) {
+        return Ok(first);
+    }
+    drop((first, shared));
+    let _alone = FLOOR.write().await;
+    attempt().await
+}
+
+async fn attempt(tree: &Tree, script: &str, context: &ToolContext) -> Result<Attempt, ToolError> {
+    let files = Arc::new(PosixFs::new(Backend::new(tree.clone(), &context.services)));
+    let (shell, script, stop) = (shell(files.clone()), script.to_owned(), CancellationToken::new());
+    let _stop_when_dropped = stop.clone().drop_guard();
+    let (output, ending) = on_deep_stack(move || execute(shell, &script, &stop)).await??;
+    Ok(Attempt { files, output, ending })
+}
+
 fn shell(files: Arc<PosixFs<Backend>>) -> Bash {
     let limits = ExecutionLimits::new()
         .timeout(TIME_LIMIT)
@@ -96,37 +145,40 @@ fn execute(
     mut shell: Bash,
     script: &str,
     stop: &CancellationToken,
-) -> std::io::Result<(String, Result<i32, String>)> {
+) -> std::io::Result<(String, Result<i32, Stopped>)> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().thread_stack_size(DEEP_STACK_BYTES).build()?;
     let (flag, watched, baseline) = (shell.cancellation_token(), stop.clone(), resident_bytes());
     let watcher = std::thread::Builder::new().spawn(move || watch(baseline, &watched, &flag))?;
     // A script that is stopped has no result, so its output is gathered on the way.
     let so_far = Arc::new(Mutex::new(Transcript::default()));
-    let gathering = so_far.clone();
+    let (gathering, enough) = (so_far.clone(), shell.cancellation_token());
     let gather = Box::new(move |out: &bashkit::StreamData, err: &bashkit::StreamData| {
-        gathering.lock().unwrap_or_else(PoisonError::into_inner).add([out.as_bytes(), err.as_bytes()]);
+        let mut so_far = gathering.lock().unwrap_or_else(PoisonError::into_inner);
+        so_far.add([out.as_bytes(), err.as_bytes()]);
+        // The interpreter keeps all that a loop prints until the loop ends.
+        enough.fetch_or(so_far.total_bytes > OUTPUT_MAX_BYTES, Ordering::Relaxed);
     });
     let result = runtime.block_on(stop.run_until_cancelled(shell.exec_streaming(script, gather)));
     stop.cancel();
     watcher.thread().unpark();
+    let so_far = so_far.lock().unwrap_or_else(PoisonError::into_inner);
     let why = match result.unwrap_or(Err(bashkit::Error::Cancelled)) {
-        _ if watcher.join().is_ok_and(|out_of_memory| out_of_memory) => {
-            format!("the limit of {} MB for memory and output was exceeded", MEMORY_MAX_BYTES >> 20)
-        }
+        _ if watcher.join().is_ok_and(|out_of_memory| out_of_memory) => Stopped::Memory,
         Ok(ExecResult { stdout, stderr, exit_code, .. }) => {
             let mut whole = Transcript::default();
             whole.add([stdout.as_bytes(), stderr.as_bytes()]);
             return Ok((whole.text(), Ok(exit_code)));
         }
-        Err(error) => text::clip(&error.to_string(), REASON_MAX_CHARS),
+        Err(_) if so_far.total_bytes > OUTPUT_MAX_BYTES => Stopped::Output,
+        Err(error) => Stopped::Interpreter(text::clip(&error.to_string(), REASON_MAX_CHARS)),
     };
-    Ok((so_far.lock().unwrap_or_else(PoisonError::into_inner).text(), Err(why)))
+    Ok((so_far.text(), Err(why)))
 }
 
 /// Waits for `stop` or for too much memory, then ends the script, and gives whether it was the memory.
 ///
-/// The interpreter's own limits leave gaps: a loop's output, for one, piles up until the loop ends.
+/// The interpreter's own limits leave gaps: a loop's redirected output, for one, piles up until the loop ends.
 /// The growth of the whole process leaves none. A busy script sees `flag`, and a sleeping one `stop`.
 fn watch(baseline_bytes: usize, stop: &CancellationToken, flag: &AtomicBool) -> bool {
     let mut out_of_memory = false;
@@ -172,5 +224,36 @@ impl Transcript {
         }
         bytes.extend(&self.tail);
         String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Rig, ana, assert_has};
+
+    #[tokio::test]
+    async fn a_loop_that_prints_without_end_is_stopped_by_its_own_output() {
+        let context = Rig::new("", &[]).context(&ana());
+        let script = "line=$(seq 10000); while true; do echo \"$line\"; done";
+        let ended =
+            blaming_fairly(|| async { attempt(&Tree::default(), script, &context).await }).await.unwrap();
+        assert!(matches!(ended.ending, Err(Stopped::Output)), "{:?}", ended.ending);
+        assert_has(ended.output, "bytes were cut here");
+    }
+
+    #[tokio::test]
+    async fn a_script_that_runs_out_of_memory_in_company_runs_again_alone() {
+        let (context, attempts) = (Rig::new("", &[]).context(&ana()), AtomicU64::new(0));
+        let ended = blaming_fairly(|| async {
+            let ran = attempt(&Tree::default(), "echo fine", &context).await?;
+            if attempts.fetch_add(1, Ordering::SeqCst) > 0 {
+                assert!(FLOOR.try_read().is_err());
+                return Ok(ran);
+            }
+            SCRIPTS_STARTED.fetch_add(1, Ordering::SeqCst);
+            Ok(Attempt { ending: Err(Stopped::Memory), ..ran })
+        });
+        assert!(matches!(ended.await.unwrap().ending, Ok(0)));
     }
 }
