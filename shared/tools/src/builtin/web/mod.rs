@@ -5,6 +5,7 @@ mod markdown;
 #[cfg(test)]
 mod tests;
 
+use std::error::Error;
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
@@ -12,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use self::address::{Guarded, PUBLIC};
+use self::address::{Guarded, PUBLIC, Refusal};
 use super::outbound::read_text;
 use super::{RESULT_MAX_BYTES, on_deep_stack};
 use crate::{Tool, ToolError};
@@ -77,10 +78,13 @@ async fn fetch(guarded: &Guarded, input: Fetch) -> Result<String, ToolError> {
 
 async fn follow(guarded: &Guarded, mut url: Url) -> Result<reqwest::Response, ToolError> {
     for _ in 0..=REDIRECTS_MAX {
-        let client =
-            guarded.client_for(&url).map_err(|why| ToolError::new(format!("Refused {url}: {why}.")))?;
+        let refused = |why: &Refusal| ToolError::new(format!("Refused {url}: {why}."));
+        let client = guarded.client_for(&url).map_err(|why| refused(&why))?;
         let request = client.get(url.clone()).header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
-        let response = request.send().await.map_err(unreachable)?;
+        let response = request.send().await.map_err(|error| {
+            let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+            causes.find_map(|cause| cause.downcast_ref()).map(refused).unwrap_or_else(|| unreachable(error))
+        })?;
         match response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) {
             Some(location) => url = url.join(&String::from_utf8_lossy(location.as_bytes()))?,
             None => return Ok(response),

@@ -43,7 +43,7 @@ async fn a_page_comes_back_as_markdown_in_its_own_charset() {
 async fn loopback_is_refused_as_a_literal_and_after_name_resolution() {
     let (origin, hits) = counting().await;
     for url in [origin.replace("127.0.0.1", "localhost"), origin] {
-        assert_has(failure(fetch(&PUBLIC, Fetch { url, offset: None }).await), "not allowed");
+        assert_has(failure(fetch(&PUBLIC, Fetch { url, offset: None }).await), "/: the address is private");
     }
     assert_eq!(hits.load(Ordering::Relaxed), 0);
 }
