@@ -37,10 +37,16 @@ pub fn first_line(text: &str) -> String {
     line.replace("**", "").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// The opening sentence, on one line of at most `max` UTF-16 units.
+/// The opening sentence, on one line of at most `max` UTF-16 units. A heading, or the bracket that
+/// opens some JSON, stands in for it only if nothing follows.
 pub fn first_sentence(text: &str, max: usize) -> String {
-    let line = first_line(text);
-    clip(line.split_sentence_bounds().next().unwrap_or_default().trim_end(), max)
+    let is_heading = |line: &str| line.starts_with('#') && line.trim_start_matches('#').starts_with(' ');
+    let mut prose = text.lines().filter(|line| !is_heading(line)).map(first_line);
+    let line = prose.find(|line| line.contains(char::is_alphanumeric)).unwrap_or_else(|| first_line(text));
+    // Unicode also ends a sentence at the `?` of a URL and the `!` of `!=`.
+    let mut ends = line.split_sentence_bound_indices().map(|(at, sentence)| at + sentence.len());
+    let end = ends.find(|end| !line[..*end].ends_with(|c: char| c.is_ascii_graphic()));
+    clip(line[..end.unwrap_or(line.len())].trim_end(), max)
 }
 
 /// A tool's name in words, without its namespace: `crm__sync_accounts` gives `Sync accounts`.
@@ -69,6 +75,16 @@ mod tests {
         assert_eq!(first_sentence("\n## **Found** v1.2 twice. More follows.", 100), "Found v1.2 twice.");
         assert_eq!(first_sentence("三件あります。詳細", 100), "三件あります。");
         assert_eq!(first_sentence("```\n---\n- item", 100), "item");
+        assert_eq!(
+            first_sentence("See a.example/?q=1 if x != 2! More.", 100),
+            "See a.example/?q=1 if x != 2!"
+        );
+    }
+
+    #[test]
+    fn the_first_sentence_comes_after_a_heading_or_an_opening_bracket() {
+        assert_eq!(first_sentence("## Summary\n\nIt is fixed. More.", 100), "It is fixed.");
+        assert_eq!(first_sentence("{\n  \"synced\": 3\n}", 100), "\"synced\": 3");
     }
 
     #[test]
