@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# What the scripts that start a server share.
+
+# install_python_packages VENV REQUIREMENTS: does nothing if they are installed already.
+install_python_packages() {
+  cmp -s "$2" "$1/requirements.txt" && return
+  echo "Installing Python packages into $1..." >&2
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
+  cp "$2" "$1/requirements.txt"
+}
+
+free_port() {
+  python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
+}
+
+# wait_for_port PORT PID LOG: fails if the process ends first, or after a minute.
+wait_for_port() {
+  local deadline=$((SECONDS + 60))
+  until (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; do
+    if ! kill -0 "$2" 2>/dev/null || ((SECONDS > deadline)); then
+      echo "The server did not start: see $3" >&2
+      return 1
+    fi
+    sleep 0.2
+  done
+}

@@ -1,0 +1,153 @@
+// A newcomer's first minutes on the page. Each test leaves a picture of its end in target/browser.
+
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { launchBrowser, launchServer, ROOT } from "./launch.js";
+
+/**
+ * @import { Locator, Page } from "playwright-core"
+ * @typedef {{ page: Page, thread: Locator, status: Locator, agentDir: string }} Visit
+ */
+
+const browser = await launchBrowser();
+after(() => browser.close());
+
+/**
+ * A test with a server of its own. It also fails on an error in the page's console.
+ * @param {string} name
+ * @param {(visit: Visit) => Promise<void>} steps
+ */
+function visit(name, steps) {
+  test(name, async (t) => {
+    const { url, agentDir, stop } = await launchServer();
+    const page = await browser.newPage({ viewport: { width: 1280, height: 760 } });
+    t.after(async () => {
+      try {
+        await page.screenshot({ path: join(ROOT, "target", "browser", `${name.replace(/\W+/g, "-")}.png`) });
+        await page.close();
+      } finally {
+        await stop();
+      }
+    });
+    /** @type {string[]} */
+    const errors = [];
+    page.on("pageerror", (error) => errors.push(error.message));
+    page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+    await page.goto(url);
+    const thread = page.getByRole("region", { name: "Thread" });
+    await steps({ page, thread, status: thread.getByRole("status", { name: "Thread status" }), agentDir });
+    assert.deepEqual(errors, []);
+  });
+}
+
+/**
+ * @param {Page | Locator} within
+ * @param {string} name
+ */
+const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
+
+/**
+ * @param {Locator} within
+ * @param {string} text
+ */
+const see = (within, text) => within.getByText(text).filter({ visible: true }).first().waitFor();
+
+/** @param {Locator} thread */
+const replies = (thread) => thread.getByRole("article", { name: "Message from Threadline" });
+
+visit("a typed mention shows a status and then a reply", async ({ page, thread, status }) => {
+  await see(page.getByRole("note", { name: "Notice" }), "scripted");
+  const box = page.getByRole("textbox", { name: "Message" });
+  await box.pressSequentially("@Thr");
+  await box.press("Enter");
+  await box.pressSequentially("is 1001 prime?");
+  await box.press("Enter");
+  await see(status, "Trying small divisors");
+  await see(replies(thread), "1001 = 7 × 11 × 13");
+  await thread.getByRole("button", { name: "Stop" }).waitFor({ state: "hidden" });
+  assert.equal(await replies(thread).count(), 1);
+});
+
+visit("the card is live and the inspector shows the turn", async ({ page, thread }) => {
+  await press(page, "Research moving our queue to SQS");
+  const plan = thread.getByRole("group", { name: "Plan" });
+  await see(plan, "Asking researcher and reviewer");
+  await see(plan, "1 of 2 tasks done");
+  await see(plan, "Finished 2 tasks");
+  await see(replies(thread), "Here is what came back");
+  assert.equal(await plan.getByRole("img", { name: "Complete", exact: true }).count(), 2);
+
+  await press(thread, "Inspect");
+  const inspector = page.getByRole("complementary", { name: "Inspector" });
+  for (const text of ["Turn 1", "Step 1", "2 tasks"]) await see(inspector, text);
+});
+
+visit("only the person who asked can approve", async ({ page, thread }) => {
+  await press(page, "Save a note, with my approval");
+  await see(thread, "Ship the release on Thursday");
+  const actingAs = page.getByRole("combobox", { name: "Acting as" });
+  await actingAs.selectOption({ label: "Ben Okafor" });
+  await press(thread, "Approve");
+  await see(thread, "can answer this request");
+
+  await actingAs.selectOption({ label: "Ana Ortiz" });
+  await press(thread, "Approve");
+  await see(thread, "Saved as");
+  await see(thread, "Approved by");
+  assert.equal(await thread.getByText("can answer this request").count(), 0);
+});
+
+visit("a question is answered in its modal", async ({ page, thread }) => {
+  await press(page, "Ask me a question");
+  await press(thread, "Type your answer");
+  const modal = page.getByRole("dialog", { name: "Type your answer" });
+  await modal.getByRole("textbox").fill("<b>The moon</b>");
+  await press(modal, "Send");
+  await see(thread, "You chose <b>The moon</b>");
+});
+
+visit("Stop ends a turn and the thread goes on", async ({ page, thread, status }) => {
+  await press(page, "Answer slowly, so I can stop or steer you");
+  await see(status, "Taking my time");
+  await press(thread, "Stop");
+  await thread.getByRole("button", { name: "Stop" }).waitFor({ state: "hidden" });
+  await press(thread, "@Threadline");
+  await page.keyboard.type("what have I said?");
+  await page.keyboard.press("Enter");
+  await see(replies(thread), "So far in this thread");
+  assert.equal(await replies(thread).count(), 1);
+});
+
+for (const [prompt, answer] of Object.entries({
+  "What can you do?": "Things to say to me",
+  "Run a shell command": "3 api",
+  "Use a skill": "incident-update",
+  "Sleep for 5 seconds": "Awake after 5 s",
+  "Write a long report": "response.md",
+  "Fail on purpose": "error id",
+})) {
+  visit(`the prompt ${prompt}`, async ({ page, thread }) => {
+    await press(page, prompt);
+    await see(replies(thread), answer);
+  });
+}
+
+visit("a schedule runs from the sidebar", async ({ page }) => {
+  await press(page, "Run schedule checkup");
+  await page.getByRole("link", { name: "incidents" }).click();
+  await see(page.getByRole("log", { name: "Channel messages" }), "3 api");
+});
+
+visit("a direct message needs no mention", async ({ page, thread }) => {
+  await page.getByRole("link", { name: "Threadline" }).click();
+  await page.getByRole("textbox", { name: "Message" }).fill("good morning");
+  await page.keyboard.press("Enter");
+  await see(replies(thread), "good morning");
+});
+
+visit("a mistake in the agent shows on the page", async ({ page, agentDir }) => {
+  writeFileSync(join(agentDir, "agent.toml"), '[model]\nprovder = "demo"\n');
+  await see(page.locator("main"), "agent.toml:2");
+});

@@ -1,0 +1,20 @@
+// Takes the README's picture: a live task card in a thread.
+
+import { join } from "node:path";
+import { launchBrowser, launchServer, ROOT } from "./launch.js";
+
+const browser = await launchBrowser();
+const server = await launchServer();
+try {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
+  await page.goto(server.url);
+  await page.getByRole("button", { name: "Dismiss notice" }).click();
+  await page.getByRole("button", { name: "Research moving our queue to SQS" }).click();
+  await page.mouse.move(0, 0);
+  await page.getByText("1 of 2 tasks done").waitFor();
+  await page.getByRole("status", { name: "Thread status" }).getByText("Waiting on reviewer").waitFor();
+  await page.screenshot({ path: join(ROOT, "docs", "images", "simulator.png"), animations: "disabled" });
+} finally {
+  await browser.close();
+  await server.stop();
+}
