@@ -2,7 +2,7 @@
 
 import { act, send } from "./api.js";
 import { Composer } from "./composer.js";
-import { byId, fill, h, redraw } from "./dom.js";
+import { byId, fill, h, redraw, toast } from "./dom.js";
 import { avatar, day, plural } from "./format.js";
 import { icon, iconButton } from "./icons.js";
 import { inspecting, toggleInspector } from "./inspector.js";
@@ -174,12 +174,7 @@ function pane(id, listLabel, inputLabel) {
 const channelPane = pane("channel", "Channel messages", "Message");
 const threadPane = pane("thread", "Thread messages", "Reply");
 const statusText = h("span", { class: "shimmer", role: "status", "aria-label": "Thread status" });
-const stopButton = h(
-  "button",
-  { type: "button", class: "button stop", onclick: () => act("stop", { ts: view.thread?.root.ts }) },
-  icon("stop"),
-  "Stop",
-);
+const stopButton = h("button", { type: "button", class: "button stop", onclick: stop }, icon("stop"), "Stop");
 const statusBar = h(
   "div",
   { class: "status-bar" },
@@ -188,6 +183,11 @@ const statusBar = h(
   stopButton,
 );
 threadPane.extra.append(statusBar);
+
+/** A stopped turn posts nothing, so the page says that the press was heard. */
+async function stop() {
+  if (await act("stop", { ts: view.thread?.root.ts })) toast("Asked the agent to stop.");
+}
 
 function channelName() {
   const { kind, name } = currentChannel();

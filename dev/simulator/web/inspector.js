@@ -102,11 +102,12 @@ function drawTurn(turn, number, latest) {
         bar("model", start(step), step.model_ms, total),
         elapsed(step.model_ms),
       ),
-      h(
-        "div",
-        { class: "tokens" },
-        `${count(step.input_tokens)} in · ${count(step.cached_tokens)} cached · ${count(step.output_tokens)} out`,
-      ),
+      step.input_tokens + step.output_tokens > 0 &&
+        h(
+          "div",
+          { class: "tokens" },
+          `${count(step.input_tokens)} in · ${count(step.cached_tokens)} cached · ${count(step.output_tokens)} out`,
+        ),
       ...step.calls.map((call, position) =>
         drawCall(
           call,
