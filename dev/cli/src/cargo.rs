@@ -89,10 +89,9 @@ impl LambdaBuild {
         for function in Function::ALL {
             cargo.args(["--bin", function.name()]);
         }
-        // cargo-lambda would choose abort, and then a tool's panic would end its whole function.
-        cargo
-            .args(["--config", "profile.release.panic=\"unwind\""])
-            .env("CARGO_PROFILE_RELEASE_PANIC", "unwind");
+        // cargo-lambda's own profile outranks any --config and aborts on a panic, so that one tool's
+        // would end its whole function.
+        cargo.args(["--disable-optimizations", "--config", "profile.release.panic=\"unwind\""]);
         cargo.current_dir(self.manifest.parent().context("a manifest is in a folder")?);
         let status = cargo.stdout(Stdio::from(std::io::stderr())).status().context("cargo did not start")?;
         ensure!(status.success(), "the functions did not build: see cargo's messages above");

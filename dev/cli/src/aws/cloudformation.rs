@@ -50,6 +50,9 @@ impl Stack {
             if self.is_changing() {
                 return format!("stack {name} is {status}: wait for that to end");
             }
+            if status.ends_with("_FAILED") {
+                return format!("stack {name} is {status}: see its events in the CloudFormation console");
+            }
             format!(
                 "stack {name} ({status}) has no output {key}, so it is not Threadline's: pass another --stack"
             )

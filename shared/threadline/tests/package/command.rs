@@ -219,6 +219,22 @@ fn a_missing_cargo_or_cargo_lambda_is_one_line() {
 
 #[cfg(unix)]
 #[test]
+fn an_agent_without_rust_is_built_from_a_generated_project_that_unwinds() {
+    let desk = Desk::with_agent();
+    desk.install_cargo("[ \"$2\" = --version ] || { echo \"$@\" >arguments; exit 1; }");
+
+    assert!(!desk.command(&["bundle"]).output().unwrap().status.success());
+
+    let arguments = desk.read("target/threadline/arguments");
+    for argument in ["lambda build --release", "--arm64", "--disable-optimizations", "panic=\"unwind\""] {
+        assert!(arguments.contains(argument), "{arguments}");
+    }
+    assert!(desk.read("target/threadline/Cargo.toml").contains("default-features = false"));
+    assert!(desk.read("target/threadline/src/bin/turn.rs").contains("turn(threadline::App::new())"));
+}
+
+#[cfg(unix)]
+#[test]
 fn an_agent_with_rust_parts_is_run_by_its_own_binary() {
     let desk = Desk::empty();
     desk.succeeds(&["init", ".", "--rust"]);
