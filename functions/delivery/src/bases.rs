@@ -23,11 +23,19 @@ impl Bases {
 
     pub(crate) fn serves_slack_files(&self, url: &Url) -> bool {
         const FILE_HOSTS: [&str; 3] = ["files.slack.com", "files-origin.slack.com", "files.slack-gov.com"];
-        let slacks_own = url.scheme() == "https"
-            && url.port().is_none()
-            && url.host_str().is_some_and(|host| FILE_HOSTS.contains(&host));
-        slacks_own || [&self.slack_api, &self.slack_files].iter().any(|base| base.origin() == url.origin())
+        is_on(url, &FILE_HOSTS)
+            || [&self.slack_api, &self.slack_files].iter().any(|base| base.origin() == url.origin())
     }
+
+    pub(crate) fn takes_slack_responses(&self, url: &Url) -> bool {
+        is_on(url, &["hooks.slack.com", "hooks.slack-gov.com"]) || self.slack_api.origin() == url.origin()
+    }
+}
+
+fn is_on(url: &Url, hosts: &[&str]) -> bool {
+    url.scheme() == "https"
+        && url.port().is_none()
+        && url.host_str().is_some_and(|host| hosts.contains(&host))
 }
 
 async fn setting(ports: &Ports, name: &'static str, default: &'static str) -> Result<Url, SetupError> {

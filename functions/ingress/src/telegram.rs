@@ -15,7 +15,7 @@ impl Ingress {
             return Err(Refusal::BadSecretToken);
         }
         let malformed = || Refusal::Malformed("the body is not a JSON object with an update_id".to_owned());
-        let json: Value = serde_json::from_slice(request.body()).map_err(|_| malformed())?;
+        let json: Value = threadline_protocol::json::read(request.body()).map_err(|_| malformed())?;
         let update = Update::read(&json).ok_or_else(malformed)?;
         if update.kind == UpdateKind::Other {
             return Ok(Handled::empty("a kind of update that is not used"));

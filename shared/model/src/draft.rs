@@ -146,7 +146,11 @@ impl<'a> Draft<'a> {
 
 /// A call's arguments, if they are a JSON object. A call without any has no JSON at all.
 pub(crate) fn arguments(json: &str) -> Option<Map<String, Value>> {
-    if json.trim().is_empty() { Some(Map::new()) } else { serde_json::from_str(json).ok() }
+    if json.trim().is_empty() {
+        Some(Map::new())
+    } else {
+        threadline_protocol::json::read(json.as_bytes()).ok()
+    }
 }
 
 /// A missing or mistyped field reads as empty.

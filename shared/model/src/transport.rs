@@ -181,7 +181,7 @@ async fn whole_document(
 }
 
 pub(crate) fn parse(json: &[u8]) -> Result<Value, ModelError> {
-    serde_json::from_slice(json).map_err(|_| garbled())
+    threadline_protocol::json::read(json).map_err(|_| garbled())
 }
 
 pub(crate) fn garbled() -> ModelError {

@@ -9,6 +9,7 @@ pub mod history;
 mod id;
 mod input;
 mod intake;
+pub mod json;
 mod request;
 mod task;
 pub mod text;

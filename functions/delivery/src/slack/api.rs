@@ -89,6 +89,16 @@ impl Slack<'_> {
         }
     }
 
+    /// Answers a command or a shortcut privately. The address is its own credential, so the token stays behind.
+    pub(super) async fn respond(&self, url: &str, text: &Value, timeout: Duration) -> Result<(), ApiError> {
+        if !url.parse().is_ok_and(|url| self.delivery.bases.takes_slack_responses(&url)) {
+            return Err(ApiError::Refused("foreign_host".into()));
+        }
+        let body = json!({ "response_type": "ephemeral", "text": text }).to_string();
+        let request = Request::post(url).header(CONTENT_TYPE, "application/json").body(body.into());
+        check_status(&self.delivery.http.send(request, timeout, ANSWER_MAX_BYTES).await?)
+    }
+
     /// `Unknown` when the look-up fails or its answer is unclear.
     pub(crate) async fn audience(&self, channel: &str) -> Audience {
         let (memory, now) = (&self.delivery.slack_memory, self.delivery.now());
@@ -140,7 +150,7 @@ fn classify(response: &Response<Bytes>) -> Result<Value, ApiError> {
     if status.as_ref().is_err_and(ApiError::is_transient) {
         status.clone()?;
     }
-    let answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let answer: Value = threadline_protocol::json::read(response.body()).unwrap_or_default();
     let Some(code) = answer["error"].as_str().filter(|_| answer["ok"] != true) else {
         status?;
         return if answer["ok"] == true {
@@ -190,5 +200,11 @@ mod tests {
             form(&json!({ "a": "x&y", "b": [1], "c": null, "d": false })),
             "a=x%26y&b=%5B1%5D&d=false"
         );
+    }
+
+    #[test]
+    fn half_an_emoji_in_a_threads_history_does_not_cost_the_page() {
+        let page = Response::new(Bytes::from_static(br#"{"ok":true,"messages":[{"text":"cut \ud83d"}]}"#));
+        assert_eq!(classify(&page).unwrap()["messages"][0]["text"], "cut \u{fffd}");
     }
 }

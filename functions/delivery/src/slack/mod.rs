@@ -29,6 +29,9 @@ use crate::engine::Run;
 use crate::thread::{ApiCall, Shown};
 use crate::{ApiError, Delivery, Posted, Reply};
 
+/// Kept beside a private message's arguments: where to send its text if Slack refuses the call.
+const RESPONSE_URL: &str = "response_url";
+
 pub(crate) struct SlackThread(pub(crate) Address);
 
 impl SlackThread {
@@ -56,7 +59,14 @@ impl Channel for SlackThread {
     }
 
     async fn call(&self, run: &Run<'_>, call: &ApiCall, timeout: Duration) -> Result<Value, ApiError> {
-        self.api(run.delivery).call_within(&call.method, &call.arguments, timeout).await
+        let (api, mut arguments) = (self.api(run.delivery), call.arguments.clone());
+        let fallback = arguments.as_object_mut().and_then(|fields| fields.remove(RESPONSE_URL));
+        match (api.call_within(&call.method, &arguments, timeout).await, fallback) {
+            (Err(ApiError::Refused(_)), Some(Value::String(url))) => {
+                api.respond(&url, &arguments["text"], timeout).await.map(|()| Value::Null)
+            }
+            (answer, _) => answer,
+        }
     }
 
     fn needs_state(&self) -> bool {
@@ -82,7 +92,9 @@ impl Channel for SlackThread {
         words: Private<'_>,
         reply_to: Option<&str>,
     ) -> Option<ApiCall> {
-        let (channel, thread_ts) = match reply_to {
+        // `channel[/thread_ts][ response_url]`
+        let mut parts = reply_to.into_iter().flat_map(|reply_to| reply_to.splitn(2, ' '));
+        let (channel, thread_ts) = match parts.next() {
             Some(place) => {
                 place.split_once('/').map_or((place, None), |(channel, ts)| (channel, Some(ts.to_owned())))
             }
@@ -94,7 +106,7 @@ impl Channel for SlackThread {
             Private::Notice(kind) => content(&outbound::notice(kind)),
             Private::Rich(reply) => ladder::as_ephemeral(reply),
         };
-        let place = json!({ "channel": channel, "thread_ts": thread_ts, "user": user_of(to)? });
+        let place = json!({ "channel": channel, "thread_ts": thread_ts, "user": user_of(to)?, RESPONSE_URL: parts.next() });
         Some(ApiCall::new("chat.postEphemeral", merged(place, content)))
     }
 

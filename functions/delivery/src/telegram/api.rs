@@ -64,7 +64,7 @@ pub(super) fn migrated_to(error: &ApiError) -> Option<i64> {
 }
 
 fn classify(response: &Response<Bytes>, token: &str) -> Result<Value, ApiError> {
-    let mut answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    let mut answer: Value = threadline_protocol::json::read(response.body()).unwrap_or_default();
     if answer["ok"] == true {
         return Ok(answer["result"].take());
     }

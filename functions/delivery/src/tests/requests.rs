@@ -125,3 +125,14 @@ async fn notices_reach_one_person_where_they_answered() {
     assert_eq!((&*second.channel, &*second.text), (ids::INCIDENTS, "Not here."));
     assert_eq!(rig.texts(), ["A request"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_whisper_that_slack_refuses_goes_to_the_response_url_if_that_is_slacks() {
+    let rig = Rig::new().await;
+    for base in ["https://elsewhere.example".to_owned(), rig.slack.base_url()] {
+        let reply_to = Some(format!("CUNSEEN {}/hooks/1", base.trim_end_matches('/')));
+        rig.enqueue(Dispatched::Whisper { to: person(ids::BEN), text: "Add me.".into(), reply_to }).await;
+        rig.settle().await;
+    }
+    assert_eq!(rig.methods(), ["chat.postEphemeral", "chat.postEphemeral", "response_url"]);
+}

@@ -35,7 +35,7 @@ impl Admit {
                 return Ok(());
             }
         }
-        let trigger = trigger(&inbound, &bot, blank);
+        let trigger = trigger(&inbound, &bot, payload, blank);
 
         let is_control = matches!(inbound.kind, Kind::Interaction(id) if controls::is_ours(id));
         let allowed = match inbound.kind {
@@ -145,7 +145,11 @@ impl Admit {
     }
 }
 
-fn trigger(inbound: &Inbound<'_>, bot: &Bot, blank: Trigger) -> Trigger {
+fn trigger(inbound: &Inbound<'_>, bot: &Bot, payload: &Value, blank: Trigger) -> Trigger {
+    // These work where the bot is no member, and this address is then the only way to answer.
+    let works_anywhere = matches!(inbound.kind, Kind::Command { .. } | Kind::Shortcut(_));
+    let response_url = payload["response_url"].as_str().filter(|_| works_anywhere);
+    let response_url = response_url.map(|url| format!(" {url}")).unwrap_or_default();
     let (place, mentions_bot) = (inbound.place.as_ref(), inbound.mentions_bot());
     let (principal, origin) = match &inbound.sender {
         Some(sender) => (bot.principal(&sender.id), if sender.is_bot { Origin::Bot } else { Origin::Person }),
@@ -166,8 +170,8 @@ fn trigger(inbound: &Inbound<'_>, bot: &Bot, blank: Trigger) -> Trigger {
         },
         // Slack shows a private note in a thread only if the thread exists.
         reply_to: place.map(|place| match &place.thread_ts {
-            Some(thread_ts) if place.is_reply() => format!("{}/{thread_ts}", place.channel),
-            _ => place.channel.clone(),
+            Some(thread_ts) if place.is_reply() => format!("{}/{thread_ts}{response_url}", place.channel),
+            _ => format!("{}{response_url}", place.channel),
         }),
         ..blank
     }

@@ -1,12 +1,13 @@
 //! Slack's clicks, modals, shortcuts and slash commands, once the access policy has allowed them.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use threadline_aws::PortError;
 use threadline_protocol::text::clip;
 use threadline_protocol::{Choice, Dispatched};
 use threadline_slack::address::Address;
 use threadline_slack::controls::{self, Click};
 use threadline_slack::inbound::{Message, Place, Sender, to_markdown};
+use threadline_slack::seam::{Call, SeamError};
 
 use super::message::input;
 use super::trigger::attributes;
@@ -15,6 +16,7 @@ use crate::hooks::{Admission, HookContext, Interaction, ShortcutCall, SlashCall,
 
 /// How much of a command's text its thread's root repeats.
 const ROOT_QUOTE_MAX_UTF16: usize = 500;
+const NOT_A_MEMBER: &str = "I can't post here, so I haven't started. Add me to this channel and try again, or send me a direct message.";
 
 impl Admit {
     /// One of our own buttons, selects or modals.
@@ -105,6 +107,10 @@ impl Admit {
             return inbox.mark_seen(&session, &trigger.key).await;
         };
 
+        if self.is_shut_out(trigger, place).await {
+            self.services.tell(trigger, NOT_A_MEMBER).await?;
+            return inbox.mark_seen(&session, &trigger.key).await;
+        }
         let typed = format!("{command} {text}").trim_end().to_owned();
         let markdown = format!("<@{}> asked: {}", sender.id, clip(&typed, ROOT_QUOTE_MAX_UTF16));
         let mut message = trigger.message(&trigger.key, if text.is_empty() { typed } else { text });
@@ -119,5 +125,19 @@ impl Admit {
         self.show_received(&session, trigger, &message.post).await;
         inbox.store(&session, &input(trigger, context.next_input_at(), message)).await?;
         inbox.wake(&session, &trigger.trace, true).await
+    }
+
+    /// Whether Slack says that the bot cannot post there. When in doubt, the turn is worth trying.
+    async fn is_shut_out(&self, trigger: &Trigger, place: &Place) -> bool {
+        let Some(bot) = trigger.bot.clone() else { return false };
+        let arguments = json!({ "channel": place.channel });
+        let call = Call::WebApi { bot, method: "conversations.info".to_owned(), arguments };
+        let posts_anywhere =
+            self.services.agent.slack.extra_scopes.iter().any(|it| it == "chat:write.public");
+        match self.services.ask::<Value>(&call).await {
+            Ok(info) => info["channel"]["is_member"] == false && !posts_anywhere,
+            // A private channel, or a direct message between other people.
+            Err(error) => error == SeamError::Rejected("channel_not_found".to_owned()),
+        }
     }
 }

@@ -151,3 +151,10 @@ async fn a_web_page_in_place_of_an_answer_blames_the_base_url() {
     let error = outcome(page).await.unwrap_err();
     assert!(error.kind == ModelErrorKind::Misconfigured && error.detail.contains("base_url"), "{error}");
 }
+
+#[test]
+fn half_an_emoji_costs_neither_an_event_nor_a_calls_arguments() {
+    let json = r#"{"text": "cut \ud83d"}"#;
+    assert_eq!(crate::transport::parse(json.as_bytes()).unwrap()["text"], "cut \u{fffd}");
+    assert_eq!(crate::draft::arguments(json).unwrap()["text"], "cut \u{fffd}");
+}

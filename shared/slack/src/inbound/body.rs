@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use threadline_protocol::json;
 
 /// A request's body as one JSON object: an event, an interaction, or the fields of a command.
 #[derive(Clone, Debug)]
@@ -26,36 +27,12 @@ impl Body {
         }
     }
 
-    fn from_json(json: &[u8]) -> Result<Self, MalformedBody> {
-        serde_json::from_slice(&without_lone_surrogates(json))
-            .map(|object| Self(Value::Object(object)))
-            .map_err(|_| MalformedBody)
+    fn from_json(bytes: &[u8]) -> Result<Self, MalformedBody> {
+        json::read(bytes).map(|object| Self(Value::Object(object))).map_err(|_| MalformedBody)
     }
 
     /// Slack's probe of a command URL's certificate, which it may leave unsigned.
     pub fn is_ssl_check(&self) -> bool {
         self.0["ssl_check"] == "1"
     }
-}
-
-/// A preview that was cut in the middle of an emoji ends in half a surrogate pair. JSON allows that and a
-/// Rust string does not, so the half becomes U+FFFD rather than costing the whole event.
-fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
-    const ESCAPE_BYTES: usize = 6;
-    let unit_at = |at: usize| {
-        let digits = json.get(at..at + ESCAPE_BYTES)?.strip_prefix(b"\\u")?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-    };
-    let mut repaired = json.to_vec();
-    let mut at = 0;
-    while let Some(found) = json.get(at..).and_then(|rest| rest.iter().position(|byte| *byte == b'\\')) {
-        at += found;
-        match (unit_at(at), unit_at(at + ESCAPE_BYTES)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => at += ESCAPE_BYTES,
-            (Some(0xd800..=0xdfff), _) => repaired[at..at + ESCAPE_BYTES].copy_from_slice(b"\\ufffd"),
-            _ => {}
-        }
-        at += 2;
-    }
-    repaired
 }

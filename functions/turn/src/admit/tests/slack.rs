@@ -324,3 +324,18 @@ async fn a_declared_command_opens_a_thread_for_its_persons_turn_once() {
         ("why < 3?", "slack:T1:U1", Origin::Person)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_command_where_the_bot_cannot_post_starts_nothing_and_says_what_to_do() {
+    let unseen = Err(SeamError::Rejected("channel_not_found".into()));
+    for info in [Ok(json!({"channel": {"is_member": false}})), unseen] {
+        let rig = Rig::new("[[slack.commands]]\ncommand = \"/ask\"");
+        rig.script(move |call| matches!(call, Call::WebApi { .. }).then(|| info.clone()));
+        rig.slack(&with(command("hi"), json!({"response_url": "https://hooks.example/1"}))).await;
+        let [Dispatched::Whisper { text, reply_to, .. }] = &rig.dispatched()[..] else {
+            panic!("no whisper")
+        };
+        assert!(text.contains("Add me to this channel") && rig.wakes().is_empty());
+        assert_eq!(reply_to.as_deref(), Some("C1 https://hooks.example/1"));
+    }
+}
