@@ -60,6 +60,10 @@ async fn handle<'a>(
     let run = &mut cx.run;
     if this_and_later.iter().any(|dispatch| changes_state(run, &dispatch.body)) {
         run.hold().await?;
+        let retry_after = run.state.limited_until.since(run.now());
+        if !retry_after.is_zero() {
+            return Err(ApiError::RateLimited { retry_after });
+        }
     } else if run.channel.needs_state() || matches!(body, Dispatched::Update { .. }) {
         run.read().await?;
     }
@@ -111,6 +115,7 @@ fn changes_state(run: &Run<'_>, body: &Dispatched) -> bool {
 
 fn retry_in(run: &mut Run<'_>, error: &ApiError, receive_count: u32) -> Duration {
     let now = run.now();
+    run.state.limited_until = run.state.limited_until.max(now + error.retry_after());
     let trouble = match run.is_held() {
         true => Trouble::count(&mut run.state.trouble, now),
         false => Trouble { attempts: receive_count, since: now },

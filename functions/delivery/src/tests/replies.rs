@@ -415,3 +415,15 @@ async fn the_state_and_the_look_up_do_not_grow_with_the_thread() {
     let items = rig.twins.threads.items(rig.session.as_str(), "").await.unwrap();
     assert!(threadline_aws::Table::text_in(&items[0], "value").unwrap().len() < 1_024);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_does_not_cut_a_rate_limit_short() {
+    let mut rig = Rig::new().await;
+    rig.slack.inject(POST, Fault::RateLimited(30), When::Next(1));
+    let began = rig.now();
+    rig.turn("Answer").await;
+    rig.kill_and_restart().await;
+    rig.settle().await;
+    assert_eq!((rig.texts(), rig.slack.call_count(POST)), (vec!["Answer".to_owned()], 2));
+    assert!(rig.now().since(began) >= Duration::from_secs(30));
+}

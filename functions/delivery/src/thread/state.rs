@@ -23,6 +23,8 @@ pub(crate) struct ThreadState {
     pub(crate) ledger: Ledger,
     /// The failures of the first unfinished unit.
     pub(crate) trouble: Option<Trouble>,
+    /// The end of the last rate limit. A restart or a lost change of visibility brings a message back sooner.
+    pub(crate) limited_until: Timestamp,
     /// The latest turn, ended or not.
     pub(crate) turn: Option<Turn>,
     /// The last event before which the status may have shown no work.
