@@ -1,12 +1,13 @@
 //! The way of a message into a session, on every channel.
 
+use futures::future::OptionFuture;
 use threadline_aws::PortError;
 use threadline_protocol::{
     Dispatched, Edit, Input, InputBody, InputKey, Message, Post, RequestId, SessionId, Timestamp,
 };
 use threadline_slack::seam::RemoteFile;
 
-use super::thread_context::Reply;
+use super::thread_context::{Earlier, Reply};
 use super::{Admit, Trigger};
 use crate::hooks::{Hook, HookContext, IncomingMessage, Verdict};
 use crate::inbox::Stored;
@@ -72,10 +73,19 @@ impl Admit {
             return inbox.wake(&session, &trigger.trace, true).await;
         }
 
-        if inbox.has_seen(&session, &trigger.key).await? {
+        let announce = async {
+            let is_new = !inbox.has_seen(&session, &trigger.key).await?;
+            if is_new {
+                self.show_received(&session, trigger, &arrival.post).await;
+            }
+            Ok::<_, PortError>(is_new)
+        };
+        // Reading a thread changes nothing, so a follow-up does it meanwhile, unless a hook may drop it.
+        let read_early = OptionFuture::from(hook.is_none().then(|| self.earlier(&session, &arrival)));
+        let (is_new, earlier) = tokio::join!(announce, read_early);
+        if !is_new? {
             return repeat().await;
         }
-        self.show_received(&session, trigger, &arrival.post).await;
         if let Some(hook) = hook {
             let context = HookContext::new(&self.services, trigger);
             let Some(Verdict::Accept(admission)) =
@@ -83,13 +93,16 @@ impl Admit {
             else {
                 inbox.mark_seen(&session, &trigger.key).await?;
                 tracing::info!(%session, "a hook dropped a message");
-                inbox.dispatch(&session, &trigger.trace, Dispatched::Dropped).await?;
-                return Ok(());
+                // A session may be at work, and only its runner knows which status to put back.
+                return match inbox.session_exists(&session).await? {
+                    true => inbox.wake(&session, &trigger.trace, true).await,
+                    false => inbox.dispatch(&session, &trigger.trace, Dispatched::Dropped).await,
+                };
             };
             admission.apply(&mut message);
             at = context.next_input_at();
         }
-        self.complete(&session, &arrival, message, at).await
+        self.complete(&session, &arrival, message, earlier.transpose()?, at).await
     }
 
     /// A message that was not meant for the bot shows no status unless the hook accepts it.
@@ -108,7 +121,7 @@ impl Admit {
             let mut message = arrival.message();
             admission.apply(&mut message);
             self.show_received(&session, trigger, &arrival.post).await;
-            self.complete(&session, &arrival, message, context.next_input_at()).await?;
+            self.complete(&session, &arrival, message, None, context.next_input_at()).await?;
         }
         inbox.mark_seen(&ledger, &heard).await
     }
@@ -119,10 +132,17 @@ impl Admit {
         session: &SessionId,
         arrival: &Arrival,
         mut message: Message,
+        earlier: Option<Earlier>,
         at: Timestamp,
     ) -> Result<(), PortError> {
+        let earlier = async {
+            match earlier {
+                Some(read_already) => Ok(read_already),
+                None => self.earlier(session, arrival).await,
+            }
+        };
         let (earlier, (attachments, notes)) =
-            tokio::join!(self.earlier(session, arrival), self.fetch_files(session, &arrival.files));
+            tokio::join!(earlier, self.fetch_files(session, &arrival.files));
         let earlier = earlier?;
         message.earlier = earlier.posts;
         message.attachments = attachments;

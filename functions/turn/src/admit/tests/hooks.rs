@@ -83,6 +83,17 @@ async fn a_dropped_mention_has_its_status_cleared() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_mention_dropped_in_a_thread_with_a_session_leaves_the_status_to_its_runner() {
+    let hooks = Hooks::new()
+        .on_app_mention(|_, message| async move { Ok(Verdict::accept_if(message.id == "100.1")) });
+    let rig = Rig::with_hooks("", hooks);
+    rig.slack(&mention(json!({}))).await;
+    rig.slack(&mention(in_thread("100.2"))).await;
+    assert!(matches!(rig.dispatched()[..], [Dispatched::Received { .. }, Dispatched::Received { .. }]));
+    assert!(matches!(rig.wakes()[..], [_, Wake { status_shown: true, .. }]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_overheard_message_shows_nothing_unless_accepted_and_leaves_the_mentions_key_free() {
     let hooks = Hooks::new().on_message(|context, message| async move {
         Ok(Verdict::accept_if(context.is_bot_mentioned() || message.words == "help"))
