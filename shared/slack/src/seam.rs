@@ -18,7 +18,8 @@ pub enum Call {
     /// A hook's Web API call, if the method is on delivery's allow-list. Gives Slack's JSON.
     WebApi { bot: Bot, method: String, arguments: Value },
     /// Gives the [`SessionId`] that owns a thread: a proactive session's if the bot's post is its root.
-    Locate { thread: Address },
+    /// Slack's failure to show the root is an error only where the root is known to be the bot's.
+    Locate { thread: Address, root_is_ours: bool },
     /// Gives the `Audience` of a session's conversation, on any channel.
     Audience { session: SessionId },
     /// Gives the [`ThreadMessages`] before `before_ts`: all, or those since the agent's last reply.

@@ -78,7 +78,10 @@ async fn inspect(State(runtime): Shared, Query(sought): Query<Sought>) -> Result
             let Identity { bot, .. } = ask_delivery(&runtime, &identify).await?;
             ask_delivery(
                 &runtime,
-                &Call::Locate { thread: Address { bot, channel, thread: Thread::Under(ts) } },
+                &Call::Locate {
+                    thread: Address { bot, channel, thread: Thread::Under(ts) },
+                    root_is_ours: false,
+                },
             )
             .await?
         }

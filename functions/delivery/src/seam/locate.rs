@@ -1,5 +1,7 @@
 //! Which session a thread belongs to, and which messages belong to a thread.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use threadline_protocol::SessionId;
 use threadline_slack::address::{Address, Bot, Thread};
@@ -9,7 +11,14 @@ use super::{messages, unavailable};
 use crate::slack::anchored_session;
 use crate::{ApiError, Delivery, installations, thread};
 
-pub(super) async fn owner(delivery: &Delivery, address: &Address) -> Result<SessionId, SeamError> {
+/// The mention that asks shows no status until this is answered.
+const ROOT_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) async fn owner(
+    delivery: &Delivery,
+    address: &Address,
+    root_is_ours: bool,
+) -> Result<SessionId, SeamError> {
     let (threads, own) = (&delivery.ports.threads, address.session());
     let Thread::Under(root_ts) = &address.thread else { return Ok(own) };
     if let Some(session) = thread::alias(threads, address).await.map_err(unavailable)? {
@@ -19,9 +28,10 @@ pub(super) async fn owner(delivery: &Delivery, address: &Address) -> Result<Sess
         return Ok(own);
     }
     // A mention can come before the root's `ts` is stored, but not before the root is posted.
-    match anchored(delivery, address, root_ts).await {
+    let found = tokio::time::timeout(ROOT_TIMEOUT, anchored(delivery, address, root_ts)).await;
+    match found.unwrap_or_else(|_| Err(ApiError::Unavailable("timed out".into()))) {
         Ok(session) => Ok(session.unwrap_or(own)),
-        Err(error) if error.is_transient() => Err(error.into()),
+        Err(error) if error.is_transient() && root_is_ours => Err(error.into()),
         Err(error) => {
             tracing::warn!(%error, "cannot read a thread's root, so the thread gets a session of its own");
             Ok(own)

@@ -38,7 +38,7 @@ pub(crate) async fn handle(delivery: &Delivery, payload: &[u8]) -> String {
         Call::WebApi { bot, method, arguments } => {
             answer(web_api::call(delivery, &bot, &method, &arguments).await)
         }
-        Call::Locate { thread } => answer(locate::owner(delivery, &thread).await),
+        Call::Locate { thread, root_is_ours } => answer(locate::owner(delivery, &thread, root_is_ours).await),
         Call::Audience { session } => answer(Ok(audience(delivery, &session).await)),
         Call::ThreadMessages { session, thread_ts, before_ts, since_last_reply } => {
             answer(history::before(delivery, &session, &thread_ts, &before_ts, since_last_reply).await)

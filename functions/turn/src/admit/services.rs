@@ -107,7 +107,8 @@ impl Services {
             Root::Ours | Root::Unknown => address.clone(),
         };
         let unowned = thread.session();
-        let Some(owner) = self.look_up::<SessionId>(&Call::Locate { thread }, trigger).await? else {
+        let locate = Call::Locate { thread, root_is_ours: *root == Root::Ours };
+        let Some(owner) = self.look_up::<SessionId>(&locate, trigger).await? else {
             return Ok(Some(unowned));
         };
         // Delivery may have yet to record that a post of ours is a root.

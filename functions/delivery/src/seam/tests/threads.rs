@@ -5,7 +5,9 @@ use super::*;
 
 impl World {
     async fn locate(&self, root: &Message) -> SessionId {
-        self.ask(Call::Locate { thread: address(Thread::Under(root.ts.clone())) }).await.unwrap()
+        self.ask(Call::Locate { thread: address(Thread::Under(root.ts.clone())), root_is_ours: false })
+            .await
+            .unwrap()
     }
 
     /// What was said before a new mention in the thread, and whether some of it is missing.
@@ -115,4 +117,14 @@ async fn a_rate_limit_on_a_later_page_marks_the_context_as_partial() {
     world.slack.inject("conversations.replies", Fault::RateLimited(60), When::Nth(2));
     let (texts, partial) = world.earlier(&world.long_thread(40).await, false).await;
     assert!(partial && texts[0] == "root" && texts.len() < 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_root_that_cannot_be_read_holds_up_only_a_thread_that_the_bot_began() {
+    let world = World::new("");
+    let root = world.slack.user(ids::ANA).post(ids::GENERAL, "hello").await.unwrap().message;
+    world.slack.inject("conversations.replies", Fault::RateLimited(60), When::Always);
+    assert_eq!(world.locate(&root).await, session_of(&root));
+    let ours = Call::Locate { thread: address(Thread::Under(root.ts)), root_is_ours: true };
+    assert!(matches!(world.ask::<SessionId>(ours).await, Err(SeamError::RateLimited { .. })));
 }

@@ -39,7 +39,7 @@ struct Rig {
 
 fn usual_answer(call: &Call) -> Value {
     match call {
-        Call::Locate { thread } => json!(thread.session()),
+        Call::Locate { thread, .. } => json!(thread.session()),
         Call::ThreadMessages { .. } => json!({"messages": [], "partial": false}),
         Call::Identify { endpoint, installation } => {
             let installation = installation.as_deref().unwrap_or("T1");
