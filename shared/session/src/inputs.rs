@@ -126,7 +126,9 @@ impl Session {
     fn give_message(&mut self, message: &Message) {
         let seen: HashSet<_> =
             if message.earlier.is_empty() { HashSet::new() } else { self.transcript.sources().collect() };
-        let entry = prompt::message(message, |id| seen.contains(id.as_str()), self.message_max_bytes());
+        // A message that waits for a turn of its own is not slipped into this one as context.
+        let is_known = |id: &MessageId| seen.contains(id.as_str()) || self.is_waiting(id);
+        let entry = prompt::message(message, is_known, self.message_max_bytes());
         if !message.attachments.is_empty() {
             self.keep_files();
             self.effect(Effect::Attach(message.attachments.clone()));

@@ -294,6 +294,17 @@ fn earlier_messages_of_the_thread_are_given_once() {
 }
 
 #[test]
+fn a_queued_message_is_not_also_given_as_an_earlier_one() {
+    let mut world = World::new();
+    world.say(ANA, "first");
+    let queued = message("aside", BEN, "aside");
+    world.post(queued.clone());
+    world.post(Message { earlier: vec![queued.post], ..message("2", ANA, "second") });
+    world.model_says("For Ana.");
+    assert_eq!(world.user_texts(&root()).concat().matches("aside").count(), 1);
+}
+
+#[test]
 fn clear_forgets_the_history_and_reset_forgets_the_approvals_too() {
     for (input, asked) in [(InputBody::Clear, 1), (InputBody::Reset, 2)] {
         let mut world = World::calling(&[("once", no_input())]);
