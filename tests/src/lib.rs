@@ -1,1 +1,44 @@
-//! Threadline's end-to-end tests.
+//! Ingress, turn and delivery together, judged by what people see in the simulator.
+//!
+//! `process` runs the `threadline` binary, so build it first: `cargo build --workspace --bins`.
+//! `paused` runs the same functions inside the test, on simulated time.
+
+#![cfg(test)]
+
+mod paused;
+mod process;
+
+use threadline_simulator::Message;
+
+/// The bytes of the smallest thing that passes for an image.
+const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
+
+fn is_card(message: &Message) -> bool {
+    !message.tasks().is_empty()
+}
+
+fn has_controls(message: &Message) -> bool {
+    !message.controls().is_empty()
+}
+
+/// The `status` of each row of a card.
+fn row_states(card: &Message) -> Vec<&str> {
+    card.tasks().into_iter().filter_map(|row| row["status"].as_str()).collect()
+}
+
+/// The error id in a notice.
+#[track_caller]
+fn error_id(notice: &str) -> &str {
+    let id = notice.split_once("(error id ").and_then(|(_, rest)| rest.split_once(')'));
+    id.unwrap_or_else(|| panic!("no error id in {notice:?}")).0
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+#[track_caller]
+fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "{part:?} is in {text:?}");
+}

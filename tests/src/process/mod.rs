@@ -1,0 +1,12 @@
+//! `threadline dev` as a child process, with Slack, Telegram, a model and tools on loopback.
+
+mod backend;
+mod bad_input;
+mod crashes;
+mod development;
+mod logs;
+mod once;
+mod payloads;
+mod rig;
+mod sign_in;
+mod telegram;
