@@ -43,8 +43,10 @@ fn level(setting: Option<&str>) -> Result<LevelFilter, SettingError> {
 }
 
 fn filtered(layer: impl Layer<Registry>, level: LevelFilter) -> impl Subscriber {
-    let filter = filter_fn(move |metadata| *metadata.level() <= level && is_ours(metadata));
-    tracing_subscriber::registry().with(layer).with(filter.with_max_level_hint(level))
+    // Spans pass at any level, since they give a warning or an error its session, turn and trace ids.
+    let filter =
+        filter_fn(move |metadata| (metadata.is_span() || *metadata.level() <= level) && is_ours(metadata));
+    tracing_subscriber::registry().with(layer).with(filter.with_max_level_hint(level.max(LevelFilter::INFO)))
 }
 
 /// Dependencies log requests and responses, even in their errors, so no level lets them through.
