@@ -166,7 +166,7 @@ impl<'a> Conversation<'a> {
     fn write(&mut self, ts: String, text: &str) -> Value {
         let mut message = json!({ "type": "message", "user": PERSON, "text": text, "ts": ts });
         match self.root() {
-            Some(root) => message["thread_ts"] = root.into(),
+            Some(root) => (message["thread_ts"], message["parent_user_id"]) = (root.into(), PERSON.into()),
             None => self.place = Place::Slack(Some(ts.clone())),
         }
         if !self.files.is_empty() {

@@ -53,6 +53,10 @@ impl Calls {
     pub(crate) fn to(&self, service: &str) -> f64 {
         self.calls.get(service).map_or(0.0, |operations| operations.values().sum())
     }
+
+    pub(crate) fn of(&self, operation: &str) -> f64 {
+        self.calls.values().filter_map(|operations| operations.get(operation)).sum()
+    }
 }
 
 impl System {

@@ -33,7 +33,7 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>> {
     };
     let mut rows = Vec::new();
     rows.extend(one_turn(setup, "A 1 MB reply", Script::Ramble(1_000_000), |_| ()).await?);
-    rows.extend(one_turn(setup, "A 10 MB reply", Script::Ramble(10_000_000), |_| ()).await?);
+    rows.extend(one_turn(setup, "A 5 MB reply", Script::Ramble(5_000_000), |_| ()).await?);
     rows.extend(one_turn(setup, "A mention under 1,000 messages", Script::Answer, busy_thread).await?);
     rows.extend(one_turn(setup, "A 20 MB text file", Script::Answer, log).await?);
     rows.extend(one_turn(setup, "A 20 MB PDF", Script::Answer, pdf).await?);

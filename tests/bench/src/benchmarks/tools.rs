@@ -1,8 +1,11 @@
 //! Connections and the workspace, at size.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
+
 use anyhow::Result;
 use serde_json::json;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::sample;
 use crate::Setup;
@@ -52,24 +55,27 @@ async fn connection(setup: &Setup, tools: usize) -> Result<(f64, f64)> {
 
 async fn workspace(setup: &Setup) -> Result<[Row; 2]> {
     let system = equipped(setup).await?;
-    let stored_kib = || {
-        let files =
-            WalkDir::new(system.path("data")).into_iter().filter_map(|entry| entry.ok()?.metadata().ok());
-        files.map(|file| file.len()).sum::<u64>() as f64 / 1024.0
-    };
     let bash = |command: &str| Script::Call("bash", json!({ "command": command }));
 
     let mut thread = system.thread();
     thread.expect("50000000 total");
     thread.ask(bash("for i in $(seq 50); do head -c 1000000 /dev/urandom > f$i; done; wc -c f*")).await?;
     system.finish().await?;
-    let before = stored_kib();
+    let before = file_sizes(&system)?;
     thread.expect("1000005 f7");
     let time = thread.ask(bash("echo more >> f7; wc -c f7")).await?;
     system.finish().await?;
+    // File by file, so that deleting an old version cannot hide the storing of a new one.
+    let growth = |(path, size): (PathBuf, u64)| size.saturating_sub(before.get(&path).copied().unwrap_or(0));
+    let stored_bytes: u64 = file_sizes(&system)?.into_iter().map(growth).sum();
     Ok([
         Row::new("Changing one 1 MB file of a 50 MB workspace", time, Unit::Millis),
         // The file, and room for the turn's own history and queue journals.
-        Row::new("· growth of the data folder", stored_kib() - before, Unit::Kibibytes).must(1500.0),
+        Row::new("· newly stored", stored_bytes as f64 / 1024.0, Unit::Kibibytes).must(1500.0),
     ])
+}
+
+fn file_sizes(system: &System) -> walkdir::Result<HashMap<PathBuf, u64>> {
+    let size = |entry: DirEntry| Ok((entry.path().to_owned(), entry.metadata()?.len()));
+    WalkDir::new(system.path("data")).into_iter().map(|entry| size(entry?)).collect()
 }
