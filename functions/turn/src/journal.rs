@@ -32,6 +32,12 @@ pub(crate) struct Entry {
     witness: Option<InputKey>,
 }
 
+impl Entry {
+    fn has_unwitnessed_effects(&self) -> bool {
+        self.witness.is_none() && !self.commit.outbox.effects.is_empty()
+    }
+}
+
 /// Where a journal stands.
 #[derive(Clone, Default)]
 struct Position {
@@ -62,6 +68,8 @@ pub(crate) struct Delivered {
 pub(crate) struct Journal {
     session: SessionId,
     position: Position,
+    /// The last entry has effects and no witness, so only another entry can say that they were sent.
+    pub(crate) has_unwitnessed_effects: bool,
 }
 
 /// The transcripts that this process ran last, so that a warm load reads only what is new.
@@ -143,12 +151,13 @@ impl Journals {
             items.into_iter().partition(|item| version_of(item).is_some());
         let (position, transcript, last) = self.replay(&entries, remembered).await?;
         let inbox = unpack_inputs(&self.ports, &waiting).await?;
+        let has_unwitnessed_effects = last.as_ref().is_some_and(Entry::has_unwitnessed_effects);
         let (state, outbox) = last.map_or_else(Default::default, |Entry { commit, witness }| {
             let was_sent = witness.is_some_and(|key| inbox.inputs.iter().all(|input| input.key != key));
             (commit.state, if was_sent { Outbox::default() } else { commit.outbox })
         });
         Ok(Loaded {
-            journal: Journal { session: session.clone(), position },
+            journal: Journal { session: session.clone(), position, has_unwitnessed_effects },
             state,
             transcript,
             outbox,
@@ -216,7 +225,7 @@ impl Journals {
         transcript: &Transcript,
         witness: Option<InputKey>,
     ) -> Result<bool, PortError> {
-        let Journal { session, position } = journal;
+        let Journal { session, position, has_unwitnessed_effects } = journal;
         let table = &self.ports.sessions;
         let idle_until = table.clock.now() + self.lifetime;
         let is_base = matches!(commit.changes.first(), Some(Change::Replace { .. }))
@@ -236,7 +245,9 @@ impl Journals {
             commit.changes = vec![transcript.checkpoint()];
             item.insert("base".into(), AttributeValue::Bool(true));
         }
-        let bytes = store::pack(&self.ports, session, &Entry { commit, witness }, &mut item).await?;
+        let entry = Entry { commit, witness };
+        *has_unwitnessed_effects = entry.has_unwitnessed_effects();
+        let bytes = store::pack(&self.ports, session, &entry, &mut item).await?;
         position.advance(&item, bytes);
         let took_a_blob = store::lies_in_a_blob(&item);
 

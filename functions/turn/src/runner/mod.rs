@@ -8,6 +8,8 @@ mod heartbeat;
 mod jobs;
 mod progress;
 mod run;
+#[cfg(test)]
+mod tests;
 mod think;
 
 use std::num::NonZeroUsize;

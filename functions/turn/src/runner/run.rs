@@ -90,7 +90,7 @@ impl<'a> Run<'a> {
             updates_in_flight: 0,
             records_handed: Seq::default(),
         };
-        run.offer(inbox);
+        run.offer(runner.with_audiences(&wake.session, inbox).await);
         if after_a_crash {
             run.session.count_crash();
         }
@@ -322,7 +322,10 @@ impl<'a> Run<'a> {
         self.next_look = None;
         let (runner, session, known) = (self.runner.clone(), self.wake.session.clone(), self.offered.clone());
         self.chores.spawn(async move {
-            Chore::Looked(journal::look_at_inbox(&runner.ports, &session, &known).await)
+            Chore::Looked(match journal::look_at_inbox(&runner.ports, &session, &known).await {
+                Ok(found) => Ok(runner.with_audiences(&session, found).await),
+                failure => failure,
+            })
         });
     }
 
@@ -374,6 +377,11 @@ impl<'a> Run<'a> {
         }
         failure?;
         self.carry_out_effects().await?;
+        // Or every later run would send them again, and a tick or a task would cause the next such run.
+        if self.journal.has_unwitnessed_effects && self.commit().await? {
+            self.session.keep_files();
+            self.commit().await?;
+        }
 
         let Self { runner, wake, session, journal, jobs, .. } = self;
         if session.is_out_of_time() {

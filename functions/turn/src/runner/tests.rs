@@ -1,0 +1,70 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use threadline_agent::Agent;
+use threadline_aws::{Clock, SecretMap};
+use threadline_model::{Reply, ScriptedModel};
+use threadline_protocol::{
+    Input, InputBody, InputKey, Message, MessageId, Origin, Post, Principal, SessionId, Timestamp,
+};
+use threadline_twins::{Fault, LocalInvoke, Twins, Verdict};
+
+use crate::inbox::Inbox;
+use crate::{Extensions, Ports, Turn};
+
+fn ports(twins: &Twins) -> Ports {
+    Ports {
+        sessions: twins.sessions.clone(),
+        turns: twins.turns.clone(),
+        timers_queue: twins.timers.clone(),
+        runs: twins.runs.clone(),
+        deliveries: twins.deliveries.clone(),
+        timers: twins.timers.clone(),
+        blobs: twins.blobs.clone(),
+        delivery: Arc::new(LocalInvoke::new("delivery", &twins.probe, |_| async { Ok(String::new()) })),
+        secrets: Arc::new(SecretMap::default()),
+        public_url: None,
+    }
+}
+
+/// Returns whether the wake-up was handled.
+async fn run_next(turn: &Turn, twins: &Twins) -> bool {
+    let batch = twins.runs.receive().await;
+    let receipt = batch[0].receipt.clone();
+    let is_done = turn.run(batch, twins.clock.now() + Duration::from_secs(900)).await.is_empty();
+    if is_done {
+        twins.runs.delete(&receipt);
+    }
+    is_done
+}
+
+#[tokio::test(start_paused = true)]
+async fn effects_that_a_retry_has_sent_are_not_sent_by_every_later_run() {
+    let twins = Twins::in_memory(Clock::simulated(Timestamp(1_800_000_000_000)));
+    let settings = "[model]\nprovider = 'demo'\n[tools]\nenable = ['sleep']";
+    let agent = Agent::from_files([("agent.toml", settings), ("instructions.md", "Wait.")]).unwrap();
+    let model = ScriptedModel::from_iter([Reply::call("sleep", json!({ "seconds": 600 }))]);
+    let extensions = Extensions::default().model(Arc::new(model));
+    let turn = Turn::new(Arc::new(agent), extensions, ports(&twins)).await.unwrap();
+
+    let (inbox, session) = (Inbox::new(&ports(&twins)), SessionId::new("test:1"));
+    let post = Post { id: MessageId::new("1"), attributes: Default::default(), text: "Wait.".into() };
+    let body = InputBody::Message(Box::new(Message::new(post, Principal::new("test:ana"), Origin::Person)));
+    inbox
+        .submit(&session, &Input { key: InputKey::new("1"), at: twins.clock.now(), body }, "")
+        .await
+        .unwrap();
+
+    twins
+        .probe
+        .set_hook(|call| if call.resource == "timers" { Fault::Before.into() } else { Verdict::default() });
+    assert!(!run_next(&turn, &twins).await);
+    twins.probe.clear_hook();
+    assert!(run_next(&turn, &twins).await);
+    assert_eq!(twins.timers.len(), 1);
+
+    inbox.wake(&session, "", false).await.unwrap();
+    assert!(run_next(&turn, &twins).await);
+    assert_eq!(twins.timers.len(), 1);
+}
