@@ -70,8 +70,8 @@ pub(crate) trait Channel: Send + Sync {
     /// Brings the card and the stream up to date with an event that is finished.
     async fn follow(&self, _run: &mut Run<'_>, _record: &Record) {}
 
-    /// Writes the card if it is due. Never fails.
-    async fn write_cards(&self, _run: &mut Run<'_>) {}
+    /// Writes the card, and drops an abandoned stream, if that is due. Never fails.
+    async fn catch_up(&self, _run: &mut Run<'_>) {}
 
     fn streams(&self, _run: &Run<'_>) -> bool {
         false

@@ -22,7 +22,7 @@ pub(crate) fn whisper(run: &mut Run<'_>, to: &Principal, words: Private<'_>, rep
 
 /// Does whatever is due.
 pub(super) async fn catch_up(run: &mut Run<'_>) {
-    run.channel.clone().write_cards(run).await;
+    run.channel.clone().catch_up(run).await;
     let now = run.now();
     let is_due = |chore: &Chore| chore.not_before <= now;
     if !run.state.chores.iter().any(is_due) || run.prepare().await.is_err() {

@@ -41,6 +41,8 @@ pub(crate) enum Sought<'a> {
     /// A stream takes no metadata until it stops, so it is known by the words it opened with.
     Stream {
         opening: &'a str,
+        /// The `ts` of messages that are known to be others.
+        except: &'a [&'a str],
     },
 }
 
@@ -49,12 +51,13 @@ impl Sought<'_> {
         match self {
             Self::Key(key) => tag(message, "key") == Some(key),
             Self::File(id) => message["files"].as_array().into_iter().flatten().any(|file| file["id"] == id),
-            Self::Stream { opening } => {
+            Self::Stream { opening, except } => {
                 // Slack rewrites Markdown's marks in `text`, and leaves the letters.
                 let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
                 let opens_alike =
                     |text: &str| !letters(opening).is_empty() && letters(text).starts_with(&letters(opening));
                 tag(message, "key").is_none()
+                    && except.iter().all(|ts| message["ts"] != *ts)
                     && (message["streaming_state"] == "in_progress"
                         || message["text"].as_str().is_some_and(opens_alike))
             }

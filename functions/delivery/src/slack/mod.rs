@@ -123,7 +123,8 @@ impl Channel for SlackThread {
         self.fold_card(run, record).await;
     }
 
-    async fn write_cards(&self, run: &mut Run<'_>) {
+    async fn catch_up(&self, run: &mut Run<'_>) {
+        self.drop_stream(run, &[]).await;
         self.write_due_cards(run).await;
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use threadline_agent::Streaming;
 use threadline_protocol::text::utf16_len;
-use threadline_protocol::{Draft, Event, Timestamp, TurnOutcome, digest};
+use threadline_protocol::{Draft, Event, TurnOutcome, digest};
 use threadline_slack::address::user_of;
 use threadline_slack::outbound::safe_prefix;
 
@@ -16,7 +16,7 @@ use super::ladder::MARKDOWN_MAX_UNITS;
 use super::post::{Place, merged, ts_of};
 use super::{SlackThread, Sought, broadcasts, metadata};
 use crate::engine::Run;
-use crate::thread::{ApiCall, Mark, Stream};
+use crate::thread::{ApiCall, Mark, Stream, Trouble};
 use crate::{ApiError, Delivery, Posted};
 
 const APPEND_TIMEOUT: Duration = Duration::from_secs(3);
@@ -73,7 +73,7 @@ impl SlackThread {
             return Ok(());
         }
         let opening = Some(text[..text.floor_char_boundary(OPENING_MAX_BYTES)].to_owned());
-        let stream = Stream { draft: draft.id, ts: None, opening, confirmed: None, not_before: Timestamp(0) };
+        let stream = Stream { draft: draft.id, opening, ..Stream::default() };
         run.state.stream = Some(stream.clone());
         run.checkpoint().await?;
         let arguments = json!({
@@ -118,8 +118,11 @@ impl SlackThread {
     async fn stream_ts(&self, run: &mut Run<'_>) -> Result<Option<String>, ApiError> {
         let Some(mut stream) = run.state.stream.clone() else { return Ok(None) };
         if let Some(opening) = &stream.opening.take() {
+            // An earlier draft may read the same, and its pending deletion would take the reply with it.
+            let calls = run.state.chores.iter().flat_map(|chore| &chore.calls);
+            let except = &calls.filter_map(|call| call.arguments["ts"].as_str()).collect::<Vec<_>>();
             stream.ts = self
-                .look_for(run, &Place::Thread, Sought::Stream { opening })
+                .look_for(run, &Place::Thread, Sought::Stream { opening, except })
                 .await?
                 .as_ref()
                 .and_then(ts_of);
@@ -196,14 +199,29 @@ impl SlackThread {
         }
     }
 
-    async fn drop_stream(&self, run: &mut Run<'_>, methods: &[&str]) {
-        match self.stream_ts(run).await {
+    /// With no `methods`, it only finishes a drop that had to wait.
+    pub(super) async fn drop_stream(&self, run: &mut Run<'_>, methods: &[&str]) {
+        let now = run.now();
+        let Some(stream) = &mut run.state.stream else { return };
+        if stream.owed.is_empty() {
+            (stream.owed, stream.not_before) = (methods.iter().map(|&method| method.into()).collect(), now);
+        }
+        if stream.owed.is_empty() || now < stream.not_before {
+            return;
+        }
+        let found = self.stream_ts(run).await;
+        let Some(mut stream) = run.state.stream.take() else { return };
+        match found {
             Ok(Some(ts)) => run
                 .state
-                .add_chore(methods.iter().map(|method| ApiCall::new(method, self.naming(&ts))).collect()),
+                .add_chore(stream.owed.iter().map(|method| ApiCall::new(method, self.naming(&ts))).collect()),
             Ok(None) => {}
-            Err(error) => tracing::warn!(%error, "an unfinished stream may have been left in the thread"),
+            Err(error) => {
+                tracing::warn!(%error, "could not look for an unfinished stream");
+                let trouble = Trouble::count(&mut stream.trouble, now);
+                stream.not_before = run.now() + trouble.delay(&error);
+                run.state.stream = Some(stream).filter(|_| !trouble.is_hopeless(now));
+            }
         }
-        run.state.stream = None;
     }
 }

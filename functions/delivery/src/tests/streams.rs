@@ -113,3 +113,25 @@ async fn nothing_streams_when_off_outside_a_dm_or_behind_a_renderer() {
         assert_only_reply(&rig, "One two", "");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_draft_that_cannot_be_looked_for_at_once_is_taken_back_later() {
+    let mut rig = streaming(Streaming::Always, Extensions::default()).await;
+    rig.slack.inject("chat.startStream", Fault::StoredThenDropped, When::Next(1));
+    rig.slack.inject("conversations.replies", Fault::RateLimited(30), When::Next(3));
+    rig.draft(1, "First try ").await;
+    rig.show(finished(2, "Second try")).await;
+    assert_only_reply(&rig, "Second try", "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_never_lands_in_a_draft_that_is_about_to_be_deleted() {
+    let mut rig = streaming(Streaming::Always, Extensions::default()).await;
+    rig.draft(1, "One two ").await;
+    rig.slack.inject("chat.delete", Fault::RateLimited(30), When::Next(1));
+    rig.slack.inject("chat.startStream", Fault::Dropped, When::Next(1));
+    let deleting = tokio::time::timeout(std::time::Duration::from_secs(1), rig.draft(2, "One two ")).await;
+    assert!(deleting.is_err());
+    rig.show(finished(2, "One two three")).await;
+    assert_only_reply(&rig, "One two three", "");
+}

@@ -85,7 +85,7 @@ pub(crate) enum Shown {
 }
 
 /// A reply that is being written in front of its readers.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Stream {
     pub(crate) draft: u64,
     pub(crate) ts: Option<String>,
@@ -95,6 +95,11 @@ pub(crate) struct Stream {
     /// stream has ended, after which only an edit can finish the message.
     pub(crate) confirmed: Option<(usize, String)>,
     pub(crate) not_before: Timestamp,
+    /// Set when it was to be dropped and could not be looked for: the methods that will end it.
+    #[serde(default)]
+    pub(crate) owed: Vec<String>,
+    #[serde(default)]
+    pub(crate) trouble: Option<Trouble>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -173,7 +178,8 @@ impl ThreadState {
     /// When something that was put off is next due.
     pub(crate) fn next_due(&self) -> Option<Timestamp> {
         let chores = self.chores.iter().map(|chore| chore.not_before);
-        self.cards.posts.iter().filter_map(CardPost::due).chain(chores).min()
+        let stream = self.stream.iter().filter(|stream| !stream.owed.is_empty()).map(|it| it.not_before);
+        self.cards.posts.iter().filter_map(CardPost::due).chain(chores).chain(stream).min()
     }
 
     /// Sheds cosmetic work if it has piled up past what an item holds, so that replies go on.
