@@ -19,6 +19,8 @@ use crate::Ports;
 use crate::inbox::Inbox;
 
 const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(5);
+/// About an hour of backoff.
+const MAX_OWNER_ATTEMPTS: u32 = 20;
 const CACHE_ENTRIES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// Clones share their caches.
@@ -80,13 +82,11 @@ impl Services {
     async fn look_up<T: DeserializeOwned>(
         &self,
         call: &Call,
-        trigger: &Trigger,
+        is_patient: bool,
     ) -> Result<Option<T>, PortError> {
         match self.ask(call).await {
             Ok(answer) => Ok(Some(answer)),
-            Err(cause) if is_temporary(&cause) && trigger.is_patient() => {
-                Err(PortError::new("look up", cause))
-            }
+            Err(cause) if is_temporary(&cause) && is_patient => Err(PortError::new("look up", cause)),
             Err(cause) => {
                 tracing::warn!(%cause, "going on without a look-up");
                 Ok(None)
@@ -108,7 +108,9 @@ impl Services {
         };
         let unowned = thread.session();
         let locate = Call::Locate { thread, root_is_ours: *root == Root::Ours };
-        let Some(owner) = self.look_up::<SessionId>(&locate, trigger).await? else {
+        // Under a post of ours, a guess would split the conversation into two sessions.
+        let insists = *root == Root::Ours && trigger.attempt < MAX_OWNER_ATTEMPTS;
+        let Some(owner) = self.look_up::<SessionId>(&locate, insists || trigger.is_patient()).await? else {
             return Ok(Some(unowned));
         };
         // Delivery may have yet to record that a post of ours is a root.
@@ -126,7 +128,7 @@ impl Services {
             method: "conversations.replies".to_owned(),
             arguments: json!({ "channel": address.channel, "ts": ts, "limit": 1 }),
         };
-        let page: Value = self.look_up(&call, trigger).await?.unwrap_or_default();
+        let page: Value = self.look_up(&call, trigger.is_patient()).await?.unwrap_or_default();
         let root = page["messages"][0]["thread_ts"].as_str().filter(|root| is_id(root)).unwrap_or(ts);
         Ok(Address { thread: Thread::Under(root.to_owned()), ..address.clone() })
     }
@@ -150,7 +152,7 @@ impl Services {
         if let Some(bot) = &self.known().telegram_bot {
             return Ok(Some(bot.clone()));
         }
-        let bot = self.look_up(&Call::IdentifyTelegram, trigger).await?;
+        let bot = self.look_up(&Call::IdentifyTelegram, trigger.is_patient()).await?;
         self.known().telegram_bot.clone_from(&bot);
         Ok(bot)
     }
