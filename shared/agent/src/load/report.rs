@@ -2,17 +2,22 @@
 
 use std::cell::RefCell;
 
+use threadline_protocol::text::clip;
+
 use crate::{LoadError, Problem};
 
 /// No key, value or time zone is longer, and comparing costs the product of the lengths.
 const MAX_COMPARED_BYTES: usize = 64;
+/// A library's complaint can quote the whole of a value, however long.
+const MESSAGE_MAX_UTF16: usize = 600;
 
 #[derive(Default)]
 pub(super) struct Report(RefCell<Vec<Problem>>);
 
 impl Report {
     pub(super) fn add(&self, file: &str, line: Option<usize>, message: impl Into<String>) {
-        self.0.borrow_mut().push(Problem { file: file.to_owned(), line, message: message.into() });
+        let message = clip(&message.into(), MESSAGE_MAX_UTF16);
+        self.0.borrow_mut().push(Problem { file: file.to_owned(), line, message });
     }
 
     pub(super) fn finish<T>(self, value: T) -> Result<T, LoadError> {
@@ -43,5 +48,18 @@ pub(super) fn suggest(word: &str, valid: &[&str]) -> String {
     match closest(word, valid.iter().copied()) {
         Some((name, _)) => format!("the nearest is `{name}`, out of `{}`", valid.join("`, `")),
         None => "nothing belongs here".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Agent;
+
+    #[test]
+    fn a_complaint_about_a_huge_value_stays_readable() {
+        let schedule =
+            format!("---\ncron: '0 {} * * *'\nchannel_id: C0123456789\n---\nGo.", "x".repeat(50_000));
+        let error = Agent::from_files([("schedules/daily.md", schedule)]).unwrap_err();
+        assert!(error.to_string().contains("schedules/daily.md:2") && error.to_string().len() < 2_000);
     }
 }
