@@ -106,7 +106,9 @@ impl Conversation {
 
     fn fire(&mut self, world: &World, prompt: Mark, channel: &str) {
         world.trace.note(|| format!("SCHEDULE fires {prompt} in {channel}"));
-        let firing = Intake::Schedule { name: prompt.1.to_string(), due: "2027-01-15T09:00:00Z".to_owned() };
+        // The model reads the due time, so this varies what it does.
+        let due = format!("2027-01-15T09:00:00.{:03}Z", world.span(0..1_000).as_millis());
+        let firing = Intake::Schedule { name: prompt.1.to_string(), due };
         let queued = world.twins.timers.push_at(world.twins.clock.now(), wire::encode(&firing));
         queued.expect("a queue in memory takes every message");
         world.state().seen.acknowledged.insert(prompt);

@@ -9,7 +9,7 @@ use threadline_aws::Clock;
 use threadline_protocol::Timestamp;
 use threadline_simulator::{Options, PairOrder, Slack};
 use threadline_twins::Twins;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::faults::FaultCounts;
 use crate::lambda::Lambda;
@@ -20,6 +20,8 @@ use crate::{Sabotage, agent, checks};
 /// Longer than any delayed copy of a message, or Slack's last retry, takes to arrive.
 const QUIET: Duration = Duration::from_secs(420);
 const SETTLING_LIMIT: Duration = Duration::from_secs(24 * 3600);
+/// Many times what any conversation needs. Work that feeds itself uses them up long before a day.
+const SETTLING_MAX_CALLS: u64 = 15_000;
 /// Rounds of answers to requests, of which each answer may cause the next.
 const MAX_ROUNDS: usize = 60;
 
@@ -100,8 +102,10 @@ impl Scenario {
         world.trace.note(|| "THE FAULTS STOP".to_owned());
         world.state().weather.clear_up();
         attendant.abort();
-        if timeout(SETTLING_LIMIT, settle(&world)).await.is_err() {
-            world.violation("never settles: the queues are still busy after a day".to_owned());
+        tokio::select! {
+            biased;
+            () = settle(&world) => {}
+            () = lose_patience(&world) => world.violation("never settles: the queues stay busy".to_owned()),
         }
         let replies = checks::all(&world, &conversations).await;
         lambda.tear_down();
@@ -156,5 +160,13 @@ async fn settle(world: &World) {
         for request in requests {
             people::answer(world, &request).await;
         }
+    }
+}
+
+async fn lose_patience(world: &World) {
+    let (since, probe) = (Instant::now(), &world.twins.probe);
+    probe.take_counts();
+    while since.elapsed() < SETTLING_LIMIT && probe.counts().total < SETTLING_MAX_CALLS {
+        sleep(Duration::from_secs(30)).await;
     }
 }

@@ -62,6 +62,7 @@ pub(super) fn check(world: &World, talk: &Conversation, all: &[Message], committ
             read.asks.contains(&ask.mark) && !committed.interim.contains(reply)
         };
         let is_settled = replies.iter().any(answers)
+            || posts.iter().any(|post| is_question_answered_by(post, ask.mark))
             || failures.iter().any(|failure| failure.ts > ask.ts)
             || stopped_at.is_some_and(|at| at + STOP_IN_TRANSIT >= ask.at);
         let was_acknowledged = world.state().seen.acknowledged.contains(&ask.mark);
@@ -70,6 +71,11 @@ pub(super) fn check(world: &World, talk: &Conversation, all: &[Message], committ
         }
     }
     replies.into_iter().map(|(reply, _)| reply).collect()
+}
+
+/// A message can be the answer to a task's question, and then only that task reads it.
+fn is_question_answered_by(post: &Message, ask: Mark) -> bool {
+    post.text.starts_with("Answered by") && Kind::Ask.first_in(&post.text) == Some(ask)
 }
 
 /// Before each reply stand exactly those that the model remembered giving.
