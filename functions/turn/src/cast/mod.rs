@@ -59,6 +59,10 @@ impl Cast {
         &self.root
     }
 
+    pub(crate) fn is_tailored(&self) -> bool {
+        self.tailor.is_some()
+    }
+
     /// Who plays this turn. The error is a cause for the log.
     pub(crate) fn role(
         &self,

@@ -3,13 +3,14 @@
 use std::sync::PoisonError;
 use std::time::Duration;
 
-use threadline_protocol::{Audience, SessionId};
+use threadline_protocol::{Audience, InputBody, Origin, SessionId};
 use threadline_slack::address::Address;
 use threadline_slack::seam::Call;
 use threadline_tools::call_delivery;
 use tokio::time::timeout;
 
 use super::Runner;
+use crate::journal::Delivered;
 
 /// A channel can be made private, so what is known of it goes stale.
 const FRESH_FOR: Duration = Duration::from_secs(300);
@@ -26,10 +27,29 @@ impl Runner {
         }
         // Entered first, so that a burst of turns makes one look-up.
         cache().put(channel.clone(), (Audience::Unknown, now));
-        let call = Call::Audience { session: session.clone() };
-        let answer = timeout(LOOK_UP_TIMEOUT, call_delivery(&*self.ports.delivery, &call)).await;
-        let audience = answer.ok().and_then(Result::ok).unwrap_or_default();
+        let audience = self.ask_audience(session).await;
         cache().put(channel, (audience, now));
         audience
+    }
+
+    /// Tailoring happens before a turn's first model call, so it cannot learn the audience on the way.
+    pub(super) async fn with_audiences(&self, session: &SessionId, mut inbox: Delivered) -> Delivered {
+        if self.cast.is_tailored() && Address::of(session).is_some() {
+            for input in &mut inbox.inputs {
+                if let InputBody::Message(message) = &mut input.body
+                    && message.audience == Audience::Unknown
+                    && message.origin != Origin::Proactive
+                {
+                    message.audience = self.ask_audience(session).await;
+                }
+            }
+        }
+        inbox
+    }
+
+    async fn ask_audience(&self, session: &SessionId) -> Audience {
+        let call = Call::Audience { session: session.clone() };
+        let answer = timeout(LOOK_UP_TIMEOUT, call_delivery(&*self.ports.delivery, &call)).await;
+        answer.ok().and_then(Result::ok).unwrap_or_default()
     }
 }
