@@ -120,9 +120,30 @@ visit("Stop ends a turn and the thread goes on", async ({ page, thread, status }
   assert.equal(await replies(thread).count(), 1);
 });
 
+visit("a sign-in link comes privately and resumes the turn", async ({ page, thread }) => {
+  await press(page, "Sign in and list my issues");
+  await see(thread, "Paused: waiting for");
+  await page.getByRole("navigation").getByRole("link", { name: "Threadline" }).click();
+  const opening = page.context().waitForEvent("page");
+  await page.getByRole("link", { name: "Connect" }).click();
+  const consent = await opening;
+  await press(consent, "Allow");
+  await see(consent.locator("body"), "is connected");
+  await page.goBack();
+  await see(thread, "Search ignores accents");
+});
+
+visit("thanks get no reply", async ({ page, thread, status }) => {
+  await press(page, "Thanks, no reply needed");
+  await status.waitFor();
+  await thread.getByRole("button", { name: "Stop" }).waitFor({ state: "hidden" });
+  assert.equal(await replies(thread).count(), 0);
+});
+
 for (const [prompt, answer] of Object.entries({
   "What can you do?": "Things to say to me",
   "Run a shell command": "3 api",
+  "What have I said in this thread?": "first message of this thread",
   "Use a skill": "incident-update",
   "Sleep for 5 seconds": "Awake after 5 s",
   "Write a long report": "response.md",
