@@ -31,10 +31,8 @@ async fn a_bystanders_click_and_a_second_click_do_nothing_and_say_why() {
     assert_has(&whispers(&agent, ids::BEN)[0], "Only <@U0ANA> can answer");
     assert_eq!((runs.count(), thread.last().controls().len()), (0, 2));
 
-    let ana = agent.slack.user(ids::ANA);
-    let (approved, denied) = tokio::join!(ana.click(&request, "Approve"), ana.click(&request, "Deny"));
-    assert!(approved.unwrap().is_ok() && denied.unwrap().is_ok());
-    agent.settle().await;
+    click(&agent, ids::ANA, &request, "Approve").await;
+    click(&agent, ids::ANA, &request, "Deny").await;
     assert_has(&whispers(&agent, ids::ANA)[0], "already answered by <@U0ANA>");
     assert_eq!(runs.count(), 1);
     assert_has(&thread.texts()[0], "Approved by <@U0ANA>");

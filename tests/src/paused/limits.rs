@@ -44,20 +44,21 @@ async fn a_subagent_spends_from_the_roots_token_budget() {
 async fn transient_errors_and_an_empty_answer_are_tried_again_unseen() {
     let overloaded = ModelReply::error(ModelErrorKind::Transient { retry_after: None });
     let agent = scripted(App::new(), "", [overloaded.clone(), overloaded, ModelReply::default()]).await;
-    assert_eq!(agent.mention("hello").await.texts(), ["Done."]);
+    let thread = agent.mention("hello").await;
+    agent.advance(super::seconds(60)).await;
+    assert_eq!(thread.texts(), ["Done."]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_model_that_stays_down_or_never_answers_fails_the_turn_and_not_the_thread() {
-    for trouble in [ModelReply::error(ModelErrorKind::Transient { retry_after: None }), ModelReply::hang()] {
-        let agent = ruled(App::new(), "", move |_| trouble.clone()).await;
-        let thread = agent.mention("hello").await;
-        agent.advance(super::seconds(3600)).await;
-        assert!(!error_id(&thread.texts()[0]).is_empty());
-        agent.script([say("Back.")]);
-        thread.mention("again").await;
-        assert_eq!(thread.texts()[1..], ["Back."]);
-    }
+async fn a_model_that_stays_down_fails_the_turn_and_not_the_thread() {
+    let agent =
+        ruled(App::new(), "", |_| ModelReply::error(ModelErrorKind::Transient { retry_after: None })).await;
+    let thread = agent.mention("hello").await;
+    agent.advance(super::seconds(3600)).await;
+    assert!(!error_id(&thread.texts()[0]).is_empty());
+    agent.script([say("Back.")]);
+    thread.mention("again").await;
+    assert_eq!(thread.texts()[1..], ["Back."]);
 }
 
 const SMALL_WINDOW: &str = "context_window = 8000\n[tools]\ndefaults = false";

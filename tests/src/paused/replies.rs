@@ -88,7 +88,9 @@ async fn a_stream_that_breaks_off_leaves_only_the_retried_answer() {
         .paced(seconds(1))
         .then_fail(threadline::model::ModelError::new(overloaded, "cut"));
     let agent = scripted(App::new(), STREAMING, [broken, say("the true answer").paced(seconds(1))]).await;
-    assert_eq!(agent.mention("go").await.texts(), ["the true answer"]);
+    let thread = agent.mention("go").await;
+    agent.advance(seconds(60)).await;
+    assert_eq!(thread.texts(), ["the true answer"]);
 }
 
 struct Redact;

@@ -157,6 +157,7 @@ async fn a_hooks_cancel_withdraws_an_open_request() {
     });
     let app = App::new().hooks(hooks).tool(Runs::default().tool("work").approval(Approval::Always));
     let agent = scripted(app, "", [call("work")]).await;
+    agent.slack.grant_scope("reactions:read");
     let thread = agent.mention("go").await;
     agent.slack.user(ids::ANA).react(&first(&thread), "octagonal_sign").await.unwrap();
     agent.settle().await;

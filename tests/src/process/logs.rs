@@ -69,8 +69,8 @@ async fn even_at_debug_level_and_through_faults_no_text_or_secret_is_logged() {
         Some(_) => Answer::say("zebra answer"),
     });
     dev.start().await;
-    dev.slack.inject("chat.postMessage", Fault::Dropped, When::Nth(1));
-    dev.slack.inject("chat.postMessage", Fault::Refuse("msg_too_long"), When::Nth(2));
+    dev.slack.inject("chat.postMessage", Fault::Dropped, When::Next(1));
+    dev.slack.inject("chat.postMessage", Fault::Refuse("msg_too_long"), When::Next(1));
     dev.telegram.inject("sendMessage", Fault::Dropped, When::Next(1));
     dev.telegram.inject("sendChatAction", Fault::Dropped, When::Always);
 
