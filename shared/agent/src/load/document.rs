@@ -111,7 +111,8 @@ impl<'a> Markdown<'a> {
             report.add(&file.path, Some(open + 1), "the front matter never ends; close it with a `---` line");
             return None;
         };
-        let front_matter = "\n".repeat(open + 1) + &lines[open + 1..close].join("\n") + "\n";
+        let yaml: Vec<_> = lines[open + 1..close].iter().map(|line| with_needed_quotes(line)).collect();
+        let front_matter = "\n".repeat(open + 1) + &yaml.join("\n") + "\n";
         Some(Self {
             file,
             front_matter: Some(front_matter),
@@ -124,8 +125,7 @@ impl<'a> Markdown<'a> {
         let Some(yaml) = &self.front_matter else { return Some(T::default()) };
         let parsed = serde_saphyr::from_str::<Option<T>>(yaml).map_err(|error| {
             let line = error.location().map(|location| location.line() as usize);
-            let hint = no_break_space_hint(yaml, line)
-                .unwrap_or("; put a value in quotes if it starts with `*` or `@`, or holds `: `");
+            let hint = no_break_space_hint(yaml, line).unwrap_or_default();
             let message = format!("the front matter cannot be read: {}{hint}", error.without_snippet());
             report.add(&self.file.path, line, message);
         });
@@ -141,4 +141,18 @@ impl<'a> Markdown<'a> {
         });
         Some(Node { line: 1, content: Content::Table(entries.collect()) })
     }
+}
+
+/// People write `cron: */5 * * * *` and `description: Use when: ...`. YAML refuses both, and each has one meaning.
+fn with_needed_quotes(line: &str) -> String {
+    let is_key = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    let Some((key, rest)) = line.split_once(": ").filter(|(key, _)| is_key(key)) else {
+        return line.to_owned();
+    };
+    let value = rest.split(" #").next().unwrap_or_default().trim();
+    let is_plain = !value.starts_with(['"', '\'', '[', '{', '|', '>', '#']);
+    if is_plain && (value.starts_with(['*', '@', '`']) || value.contains(": ") || value.ends_with(':')) {
+        return format!("{key}: '{}'", value.replace('\'', "''"));
+    }
+    line.to_owned()
 }

@@ -154,7 +154,6 @@ fn a_wrong_cron_time_zone_or_target_names_its_line() {
         ("channel_id: C1\ncron: 0 25 * * *", 4, "`cron` cannot be `0 25 * * *`"),
         ("cron: 0 9 30 2 *\nchannel_id: C1", 3, "never comes"),
         ("cron: 0 9 1,L * *\nchannel_id: C1", 3, "stand alone"),
-        ("cron: */5 * * * *\nchannel_id: C1", 3, "in quotes"),
         ("cron: 0 9 * * *\nchannel_id: C1\ntimezone: Europe/Berln", 5, "did you mean `Europe/Berlin`?"),
         ("cron: 0 9 * * *\nchannel_id: C1\ntimezone: New York", 5, "did you mean `America/New_York`?"),
         ("cron: 0 9 * * *\nchannel_id: C1\ntime_zone: UTC", 5, "did you mean `timezone`?"),
@@ -190,4 +189,14 @@ proptest! {
         let (schedule, start) = (schedule(&cron, "Europe/Berlin"), at("2027-03-27T20:00Z"));
         prop_assert_eq!(firings(&schedule, start, 20), eventbridge_firings(&schedule, start, 20));
     }
+}
+
+#[test]
+fn front_matter_values_need_no_quotes() {
+    let agent = load(&[
+        ("schedules/s.md", "---\ncron: */5 * * * * # note: often\nchannel_id: C1\n---\nReport."),
+        ("skills/a.md", "---\ndescription: Use when: it's late\n---\nSleep."),
+    ]);
+    assert_eq!(agent.schedules[0].cron, "*/5 * * * *");
+    assert_eq!(agent.skills[0].description, "Use when: it's late");
 }
