@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use threadline_protocol::text::clip;
 use threadline_slack::outbound::wording::SNIPPET_NOTE;
-use threadline_slack::outbound::{Broadcasts, safe_markdown};
+use threadline_slack::outbound::{Broadcasts, safe_markdown, safe_mrkdwn};
 
 use super::post::{Place, merged};
 use super::{SlackThread, broadcasts};
@@ -114,7 +114,11 @@ pub(super) fn make_safe(node: &mut Value, broadcasts: Broadcasts) {
             };
             // Unless told otherwise, mrkdwn makes a bare `@here` notify.
             let needs_verbatim = kind == "mrkdwn" && text.contains('@') && broadcasts == Broadcasts::Inert;
-            let safe = safe_markdown(text, broadcasts);
+            let safe = if kind == "mrkdwn" {
+                safe_mrkdwn(text, broadcasts)
+            } else {
+                safe_markdown(text, broadcasts)
+            };
             fields.insert("text".into(), safe.into());
             if needs_verbatim {
                 fields.insert("verbatim".into(), true.into());

@@ -43,6 +43,34 @@ pub fn safe_markdown(markdown: &str, broadcasts: Broadcasts) -> String {
     apply(markdown, &breaks)
 }
 
+/// The same for mrkdwn, where `<address|label>` is the only way to label a link, so an honest one stays.
+pub fn safe_mrkdwn(mrkdwn: &str, broadcasts: Broadcasts) -> String {
+    let mut safe = String::with_capacity(mrkdwn.len());
+    let mut copied = 0;
+    for (at, _) in mrkdwn.match_indices('<') {
+        if let Some(length) = honest_link(&mrkdwn[at + 1..]) {
+            let end = at + 1 + length;
+            safe += &apply(&mrkdwn[copied..at], &Scan::of(&mrkdwn[copied..at], broadcasts).breaks);
+            safe += &mrkdwn[at..end];
+            copied = end;
+        }
+    }
+    safe + &apply(&mrkdwn[copied..], &Scan::of(&mrkdwn[copied..], broadcasts).breaks)
+}
+
+/// The length of `address|label>`, after a `<`, if the label names no other host.
+fn honest_link(rest: &str) -> Option<usize> {
+    let Found::Yes(bar) = labelled_link(rest) else { return None };
+    let end = rest.find(['<', '>']).filter(|&end| rest[end..].starts_with('>'))?;
+    let host = host_of(rest[..bar].strip_prefix("https://").or(rest[..bar].strip_prefix("http://"))?)?;
+    let mut claimed = rest[bar + 1..end].split_whitespace().filter_map(shown_host);
+    claimed.all(|claimed| is_within(&host, &claimed)).then_some(end + 1)
+}
+
+fn is_within(host: &str, domain: &str) -> bool {
+    host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
 /// As much of an unfinished text as can be shown: a prefix of [`safe_markdown`] of however it goes on.
 pub fn safe_prefix(draft: &str, broadcasts: Broadcasts) -> String {
     let Scan { mut breaks, undecided_from, .. } = Scan::of(draft, broadcasts);
@@ -216,7 +244,7 @@ impl Claim {
             (Self::Host(claimed), Some(b'(')) => {
                 let target = &rest[1..];
                 let end = target.find(|c: char| c.is_whitespace() || "()[]".contains(c));
-                let within = |host: String| host == *claimed || host.ends_with(&format!(".{claimed}"));
+                let within = |host: String| is_within(&host, claimed);
                 let host = |end| target[..end].split_once("://").and_then(|(_, rest)| host_of(rest));
                 match end {
                     Some(end) if target.starts_with("http") && host(end).is_some_and(within) => Found::No,

@@ -12,5 +12,5 @@ pub use blocks::{Message, escape_mrkdwn, is_managed, literal, mention, notice, p
 pub use card::{
     ActionView, Blocker, BlockerKind, Card, CardState, CardView, Tally, TaskStatus, TaskView, card_message,
 };
-pub use markdown::{Broadcasts, inert, safe_markdown, safe_prefix};
+pub use markdown::{Broadcasts, inert, safe_markdown, safe_mrkdwn, safe_prefix};
 pub use request::{Details, Prompt, RequestSummary, prompt, request_body};

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::seeded;
-use crate::outbound::{Broadcasts, escape_mrkdwn, inert, safe_markdown, safe_prefix};
+use crate::outbound::{Broadcasts, escape_mrkdwn, inert, safe_markdown, safe_mrkdwn, safe_prefix};
 
 /// With the invisible break made visible.
 fn safe(markdown: &str) -> String {
@@ -112,4 +112,14 @@ proptest! {
         }
         prop_assert!(safe_markdown(&text, Broadcasts::Inert).starts_with(&shown));
     }
+}
+
+#[test]
+fn mrkdwn_keeps_an_honest_link_and_breaks_a_disguised_one() {
+    let mrkdwn =
+        "<https://docs.a.com/x|see a.com> <!here> <https://evil.com|bank.com> <https://a.com|<!here>>";
+    assert_eq!(
+        safe_mrkdwn(mrkdwn, Broadcasts::Inert).replace('\u{200b}', "·"),
+        "<https://docs.a.com/x|see a.com> <·!here> <·https://evil.com |bank.com> <·https://a.com |<·!here>>"
+    );
 }
