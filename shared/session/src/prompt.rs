@@ -33,6 +33,9 @@ pub(crate) const NOTE_SOURCE: &str = "note:";
 
 pub(crate) const RESULT_MAX_BYTES: usize = 50_000;
 const TASK_RESULTS_MAX_LINES: usize = 2000;
+/// What a result's tags, and the note that it was cut, can add to it.
+const WRAPPER_LINES: usize = 4;
+const WRAPPER_BYTES: usize = 150;
 
 /// The tags that carry meaning for the model. Quoted text can neither open nor close one.
 const WRAPPERS: [&str; 7] =
@@ -96,8 +99,13 @@ pub(crate) fn result(text: &str, max_bytes: usize) -> String {
 
 /// The results share the limits fairly: what a short one leaves over goes to the long ones.
 pub(crate) fn task_results(results: &[&TaskResult], max_bytes: usize) -> UserEntry {
-    let lines = fair_share(results.iter().map(|result| result.text.lines().count()), TASK_RESULTS_MAX_LINES);
-    let bytes = fair_share(results.iter().map(|result| result.text.len()), max_bytes);
+    let for_texts = |limit: usize, wrapper: usize| limit.saturating_sub(wrapper * results.len());
+    let texts = || results.iter().map(|result| &result.text);
+    let lines = fair_share(
+        texts().map(|text| text.lines().count()),
+        for_texts(TASK_RESULTS_MAX_LINES, WRAPPER_LINES),
+    );
+    let bytes = fair_share(texts().map(String::len), for_texts(max_bytes, WRAPPER_BYTES));
     let block = |result: &&TaskResult| {
         let head: usize = result.text.split_inclusive('\n').take(lines).map(str::len).sum();
         let status = match result.outcome {

@@ -59,7 +59,7 @@ fn the_results_in_one_message_share_fifty_kilobytes_and_two_thousand_lines() {
     world.says(&task(3), "short");
     world.model_says("Waiting.");
     let message = world.user_texts(&root()).pop().unwrap();
-    assert!(message.len() < 50_400 && message.lines().count() <= 2010, "{} bytes", message.len());
+    assert!(message.len() <= 50_000 && message.lines().count() <= 2000, "{} bytes", message.len());
     assert!(message.contains("\nshort\n"));
 }
 
