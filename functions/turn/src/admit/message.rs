@@ -65,7 +65,8 @@ impl Admit {
 
         let mut message = arrival.message();
         let mut at = trigger.at;
-        if hook.is_none() && arrival.files.is_empty() && arrival.reply.is_none() {
+        let is_plain = hook.is_none() && arrival.files.is_empty();
+        if is_plain && arrival.reply.is_none() {
             if matches!(inbox.store(&session, &input(trigger, at, message)).await?, Stored::Duplicate) {
                 return repeat().await;
             }
@@ -80,8 +81,8 @@ impl Admit {
             }
             Ok::<_, PortError>(is_new)
         };
-        // Reading a thread changes nothing, so a follow-up does it meanwhile, unless a hook may drop it.
-        let read_early = OptionFuture::from(hook.is_none().then(|| self.earlier(&session, &arrival)));
+        // Reading a thread changes nothing, so a plain follow-up does it meanwhile.
+        let read_early = OptionFuture::from(is_plain.then(|| self.earlier(&session, &arrival)));
         let (is_new, earlier) = tokio::join!(announce, read_early);
         if !is_new? {
             return repeat().await;
