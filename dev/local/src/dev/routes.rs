@@ -22,6 +22,10 @@ use threadline_twins::Counts;
 
 use crate::Runtime;
 
+/// Well above what ingress accepts. Refusing a body that is still being sent resets the connection, and
+/// the sender may then never see the 413.
+const READ_MAX_BYTES: usize = 32 * 1024 * 1024;
+
 type Shared = State<Arc<Runtime>>;
 type Refusal = (StatusCode, String);
 
@@ -30,7 +34,7 @@ pub(super) fn router(runtime: Arc<Runtime>) -> Router {
     let public = ["/slack", "/slack/", "/slack/{*endpoint}", "/telegram", "/telegram/", "/oauth/{*rest}"]
         .into_iter()
         .fold(Router::new(), |router, path| router.route(path, any(ingress)))
-        .layer(DefaultBodyLimit::max(threadline_ingress::BODY_MAX_BYTES));
+        .layer(DefaultBodyLimit::max(READ_MAX_BYTES));
     let dev = Router::new()
         .route("/dev/schedules/{name}", post(fire_schedule))
         .route("/dev/inspect", get(inspect))
