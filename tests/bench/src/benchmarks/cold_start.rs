@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use axum::Router;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -27,7 +27,7 @@ const QUESTION: &str = "What broke last night";
 struct Invocation {
     /// Handed to the first poll. Every other poll waits for ever.
     event: Option<String>,
-    polled: Option<Instant>,
+    polls: Vec<Instant>,
     enqueued: Vec<String>,
     response: Option<(Instant, String)>,
 }
@@ -92,14 +92,17 @@ impl Function {
             event: self.takes_event.then(gateway_event),
             ..Invocation::default()
         });
-        let end = |it: &Invocation| if self.takes_event { Some(it.response.as_ref()?.0) } else { it.polled };
+        // Until its last poll has arrived, that poll could be taken for the next process's first.
+        let polls = 1 + usize::from(self.takes_event);
         let mut watcher = stub.subscribe();
 
         let spawned = Instant::now();
         let process = self.launch.spawn()?;
-        let waited = timeout(SPAWN_TIMEOUT, watcher.wait_for(|it| end(it).is_some())).await;
+        let waited = timeout(SPAWN_TIMEOUT, watcher.wait_for(|it| it.polls.len() == polls)).await;
         let invocation = waited.map_err(|error| process.explain(error.into()))??;
-        self.times_ms.push(millis(end(&invocation).context("the invocation has no end")? - spawned));
+        ensure!(invocation.response.is_some() == self.takes_event, "the event was not answered");
+        let ended = invocation.response.as_ref().map_or(invocation.polls[0], |(at, _)| *at);
+        self.times_ms.push(millis(ended - spawned));
         self.memory_mib.push(process.peak_memory_mib()?);
 
         if let Some((_, response)) = &invocation.response {
@@ -160,7 +163,7 @@ fn gateway_event() -> String {
 async fn next(State(stub): State<Stub>) -> impl IntoResponse {
     let mut event = None;
     stub.send_modify(|invocation| {
-        invocation.polled.get_or_insert_with(Instant::now);
+        invocation.polls.push(Instant::now());
         event = invocation.event.take();
     });
     let Some(event) = event else { return std::future::pending().await };
