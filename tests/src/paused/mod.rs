@@ -3,11 +3,13 @@
 mod actions;
 mod approvals;
 mod context;
+mod formats;
 mod hooks;
 mod limits;
 mod proactive;
 mod questions;
 mod replies;
+mod stack;
 mod status;
 mod steering;
 mod storage;

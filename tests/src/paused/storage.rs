@@ -2,103 +2,23 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, UNIX_EPOCH};
 
-use bytes::Bytes;
 use serde_json::json;
 use threadline::model::{
     Completion, Delta, Entry, Model, ModelError, ModelErrorKind, ModelRequest, Part, Stop,
 };
 use threadline::testing::{ModelReply, ScriptedModel};
 use threadline::{Approval, async_trait};
-use threadline_agent::Agent;
-use threadline_aws::Clock;
-use threadline_local::{Runtime, RuntimeOptions, Twins};
-use threadline_protocol::{ErrorId, Intake, Timestamp, wire};
-use threadline_simulator::{Draft, Endpoint, Message, Options, Slack, ids};
+use threadline_protocol::{ErrorId, Intake, wire};
+use threadline_simulator::ids;
 use threadline_turn::Extensions;
 use threadline_turn::archive::Archive;
 
+use super::stack::Stack;
 use super::{Runs, call, pass, say, seconds, told, work};
 use crate::{assert_has, assert_lacks, error_id};
 
 const DAY: u64 = 86_400;
-const DIGEST: &str = "---\ncron: 0 9 * * 1\nchannel_id: C0INCIDENTS\n---\nSum up.";
-
-/// Like the test kit's agent, with its storage in reach.
-struct Stack {
-    slack: Slack,
-    runtime: Runtime,
-    options: RuntimeOptions,
-}
-
-impl Stack {
-    async fn start(toml: &str, turn: Extensions) -> Self {
-        let options = Options::deterministic(0);
-        let epoch = Timestamp(0) + options.epoch.unwrap().duration_since(UNIX_EPOCH).unwrap();
-        let slack = Slack::new(options).unwrap();
-        let settings = [
-            ("SLACK_SIGNING_SECRET", slack.signing_secret()),
-            ("SLACK_BOT_TOKEN", slack.bot_token()),
-            ("SLACK_API_BASE_URL", slack.api_base_url()),
-        ];
-        let agent = Agent::from_files([
-            ("agent.toml", format!("[model]\nprovider = \"demo\"\n{toml}")),
-            ("instructions.md", "Be helpful.".to_owned()),
-            ("schedules/digest.md", DIGEST.to_owned()),
-        ]);
-        let (api, twins) = (slack.clone(), Twins::in_memory(Clock::simulated(epoch)));
-        let options = RuntimeOptions {
-            turn,
-            transport: Some(Arc::new(move |request| {
-                let api = api.clone();
-                Box::pin(async move { api.call(request).await })
-            })),
-            ..RuntimeOptions::new(agent.unwrap(), twins, settings.into_iter().collect())
-        };
-        let runtime = Runtime::start(options.clone()).await.unwrap();
-        // Ingress only stores, so it serves the runtimes that follow a restart as well.
-        let ingress = runtime.ingress().clone();
-        slack.connect(Endpoint::callback(move |request| {
-            let ingress = ingress.clone();
-            async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
-        }));
-        Self { slack, runtime, options }
-    }
-
-    async fn restart(&mut self) {
-        self.runtime.kill();
-        self.runtime = Runtime::start(self.options.clone()).await.unwrap();
-    }
-
-    async fn send(&self, draft: Draft) -> Message {
-        let message = draft.await.unwrap().message;
-        self.runtime.idle().await;
-        message
-    }
-
-    async fn mention(&self, text: &str) -> Message {
-        self.send(self.slack.user(ids::ANA).mention(ids::GENERAL, text)).await
-    }
-
-    async fn mention_in(&self, thread: &Message, text: &str) {
-        self.send(self.slack.user(ids::ANA).mention_in(thread, text)).await;
-    }
-
-    fn last_reply(&self, thread: &Message) -> Message {
-        self.slack.bot_replies(thread).pop().expect("the bot replied")
-    }
-
-    /// AWS calls since this was last asked.
-    fn calls(&self) -> u64 {
-        self.runtime.twins().probe.take_counts().total
-    }
-
-    async fn expire_after(&self, idle: Duration) {
-        tokio::time::sleep(idle).await;
-        self.runtime.twins().sweep_expired().unwrap();
-    }
-}
 
 fn answering(replies: impl IntoIterator<Item = ModelReply>) -> (ScriptedModel, Extensions) {
     let model = ScriptedModel::with(|_| say("Done."));

@@ -1,0 +1,104 @@
+//! Like the test kit's agent, with its storage in reach.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use bytes::Bytes;
+use threadline_agent::Agent;
+use threadline_aws::Clock;
+use threadline_local::{Runtime, RuntimeOptions, Twins};
+use threadline_protocol::Timestamp;
+use threadline_simulator::{Draft, Endpoint, Message, Options, Slack, ids};
+use threadline_turn::Extensions;
+
+const DIGEST: &str = "---\ncron: 0 9 * * 1\nchannel_id: C0INCIDENTS\n---\nSum up.";
+
+pub(super) struct Stack {
+    pub(super) slack: Slack,
+    pub(super) runtime: Runtime,
+    pub(super) options: RuntimeOptions,
+}
+
+impl Stack {
+    pub(super) async fn start(toml: &str, turn: Extensions) -> Self {
+        Self::start_with(None, Duration::ZERO, toml, turn).await
+    }
+
+    /// With `data`, everything is on disk there. `later` moves the start of simulated time.
+    pub(super) async fn start_with(
+        data: Option<&Path>,
+        later: Duration,
+        toml: &str,
+        turn: Extensions,
+    ) -> Self {
+        let options = Options { data_dir: data.map(|data| data.join("slack")), ..Options::deterministic(0) };
+        let epoch = options.epoch.unwrap() + later;
+        let slack = Slack::new(Options { epoch: Some(epoch), ..options }).unwrap();
+        let clock = Clock::simulated(Timestamp(0) + epoch.duration_since(UNIX_EPOCH).unwrap());
+        let twins = data.map_or_else(
+            || Twins::in_memory(clock),
+            |data| Twins::on_disk(&data.join("aws"), clock).unwrap(),
+        );
+        let settings = [
+            ("SLACK_SIGNING_SECRET", slack.signing_secret()),
+            ("SLACK_BOT_TOKEN", slack.bot_token()),
+            ("SLACK_API_BASE_URL", slack.api_base_url()),
+        ];
+        let agent = Agent::from_files([
+            ("agent.toml", format!("[model]\nprovider = \"demo\"\n{toml}")),
+            ("instructions.md", "Be helpful.".to_owned()),
+            ("schedules/digest.md", DIGEST.to_owned()),
+        ]);
+        let api = slack.clone();
+        let options = RuntimeOptions {
+            turn,
+            transport: Some(Arc::new(move |request| {
+                let api = api.clone();
+                Box::pin(async move { api.call(request).await })
+            })),
+            ..RuntimeOptions::new(agent.unwrap(), twins, settings.into_iter().collect())
+        };
+        let runtime = Runtime::start(options.clone()).await.unwrap();
+        // Ingress only stores, so it serves the runtimes that follow a restart as well.
+        let ingress = runtime.ingress().clone();
+        slack.connect(Endpoint::callback(move |request| {
+            let ingress = ingress.clone();
+            async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
+        }));
+        Self { slack, runtime, options }
+    }
+
+    pub(super) async fn restart(&mut self) {
+        self.runtime.kill();
+        self.runtime = Runtime::start(self.options.clone()).await.unwrap();
+    }
+
+    pub(super) async fn send(&self, draft: Draft) -> Message {
+        let message = draft.await.unwrap().message;
+        self.runtime.idle().await;
+        message
+    }
+
+    pub(super) async fn mention(&self, text: &str) -> Message {
+        self.send(self.slack.user(ids::ANA).mention(ids::GENERAL, text)).await
+    }
+
+    pub(super) async fn mention_in(&self, thread: &Message, text: &str) {
+        self.send(self.slack.user(ids::ANA).mention_in(thread, text)).await;
+    }
+
+    pub(super) fn last_reply(&self, thread: &Message) -> Message {
+        self.slack.bot_replies(thread).pop().expect("the bot replied")
+    }
+
+    /// AWS calls since this was last asked.
+    pub(super) fn calls(&self) -> u64 {
+        self.runtime.twins().probe.take_counts().total
+    }
+
+    pub(super) async fn expire_after(&self, idle: Duration) {
+        tokio::time::sleep(idle).await;
+        self.runtime.twins().sweep_expired().unwrap();
+    }
+}
