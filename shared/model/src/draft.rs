@@ -15,7 +15,7 @@ const MAX_BLOCKS: usize = 4096;
 
 pub(crate) fn too_large() -> ModelError {
     let limits = format!("{} MiB or {MAX_BLOCKS} blocks", MAX_RESPONSE_BYTES / 1024 / 1024);
-    ModelError::new(ModelErrorKind::Refused, format!("the response passed its limit of {limits}"))
+    ModelError::new(ModelErrorKind::TooLong, format!("the response passed its limit of {limits}"))
 }
 
 pub(crate) enum Kind {

@@ -56,6 +56,8 @@ pub enum ModelErrorKind {
     ContextOverflow,
     /// The request was refused as invalid. Trying again without reasoning blocks and files may help.
     Refused,
+    /// The response passed its size limit. Another try would likely do the same.
+    TooLong,
     /// The key is missing or wrong, or the model does not exist. Only the operator can help.
     Misconfigured,
 }

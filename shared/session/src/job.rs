@@ -80,6 +80,8 @@ pub enum ModelReaction {
     Retry { after: Option<Duration> },
     Compact,
     Repair,
+    /// The answer was too long to take in.
+    GiveUpOnLength,
     GiveUp,
 }
 

@@ -194,6 +194,7 @@ fn failure(ModelError { kind, detail }: ModelError) -> ModelFailure {
         ModelErrorKind::Transient { retry_after } => ModelReaction::Retry { after: retry_after },
         ModelErrorKind::ContextOverflow => ModelReaction::Compact,
         ModelErrorKind::Refused => ModelReaction::Repair,
+        ModelErrorKind::TooLong => ModelReaction::GiveUpOnLength,
         ModelErrorKind::Misconfigured => ModelReaction::GiveUp,
     };
     ModelFailure { reaction, cause: detail }

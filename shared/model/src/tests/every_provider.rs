@@ -218,7 +218,7 @@ async fn a_response_without_end_is_refused_at_the_limit() {
         let events = words(provider, &[&"x".repeat(1 << 20)]);
         let endless = [events.clone(), vec![events.last().unwrap().clone(); 8]].concat();
         let error = outcome(provider, Answer::stream(endless).ending(End::Stall)).await.unwrap_err();
-        assert!(error.kind == ModelErrorKind::Refused && error.detail.contains("8 MiB"), "{error}");
+        assert!(error.kind == ModelErrorKind::TooLong && error.detail.contains("8 MiB"), "{error}");
     }
     let line = [vec![Bytes::from("data: ")], vec![Bytes::from("x".repeat(1 << 20)); 50]].concat();
     let error = outcome(Provider::OpenAi, Answer::stream(line).ending(End::Stall)).await.unwrap_err();
