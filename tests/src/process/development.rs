@@ -56,3 +56,22 @@ async fn a_schedule_fired_by_hand_starts_a_thread_that_outlives_the_process() {
     assert_eq!(reply.text, "remembered: true");
     assert_eq!(dev.slack.history(ids::INCIDENTS).len(), 1);
 }
+
+#[tokio::test]
+async fn the_simulator_grants_the_scopes_that_the_agent_asks_for() {
+    let dir = tempfile::tempdir().unwrap();
+    let toml = "[model]\nprovider = \"demo\"\n[slack]\nextra_scopes = [\"reactions:read\"]";
+    std::fs::write(dir.path().join("agent.toml"), toml).unwrap();
+    std::fs::write(dir.path().join("instructions.md"), "Be helpful.").unwrap();
+    let options = threadline_local::dev::DevOptions {
+        agent_dir: dir.path().into(),
+        data_dir: dir.path().join(".data"),
+        port: 0,
+        settings: Default::default(),
+        turn: Default::default(),
+        delivery: Default::default(),
+    };
+    let server = threadline_local::dev::start(options).await.unwrap();
+    let installation = server.simulator.as_ref().unwrap().installation(ids::APP, ids::TEAM).unwrap();
+    assert!(installation.scopes.contains("reactions:read"));
+}

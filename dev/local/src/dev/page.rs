@@ -56,3 +56,8 @@ pub(super) fn info(agent: &Agent) -> PageInfo {
         shortcuts: agent.slack.shortcuts.iter().map(shortcut).collect(),
     }
 }
+
+/// As installing the agent's manifest would. Without `reactions:read`, say, no hook hears of a reaction.
+pub(super) fn grant_scopes(slack: &Slack, agent: &Agent) {
+    threadline_agent::manifest::required_scopes(agent).iter().for_each(|scope| slack.grant_scope(scope));
+}
