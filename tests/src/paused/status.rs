@@ -113,3 +113,17 @@ async fn a_status_that_fails_costs_nothing_else() {
         assert_eq!(super::texts(&agent, &thread), ["Here."]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_status_outlasts_slacks_two_minutes_while_a_task_works() {
+    let agent = ruled(App::new(), "", |request| match told(request).contains("<task_result") {
+        _ if request.instructions.starts_with("You research") => say("Found.").after(seconds(140)),
+        true => say("Done."),
+        false => call("task_wait"),
+    })
+    .await;
+    agent.script([ModelReply::call("researcher", json!({ "message": "Look." }))]);
+    let thread = begin(&agent, "go").await;
+    pass(130).await;
+    assert_eq!(status(&agent, &thread).as_deref(), Some("Waiting on researcher..."));
+}

@@ -13,7 +13,7 @@ const DRAFT_GAP: Duration = Duration::from_millis(600);
 const SMALL_GROWTH_CHARS: usize = 4;
 const SMALL_GROWTH_GAP: Duration = Duration::from_secs(5);
 /// Slack drops a status after two minutes.
-const SLACK_REFRESH: Duration = Duration::from_secs(60);
+pub(super) const SLACK_REFRESH: Duration = Duration::from_secs(60);
 /// Telegram shows typing for five seconds.
 const TELEGRAM_REFRESH: Duration = Duration::from_millis(4500);
 

@@ -20,7 +20,7 @@ use super::Runner;
 use super::calls::Stage;
 use super::deadline::Deadline;
 use super::jobs::{Jobs, Setting};
-use super::progress::{Pacer, Shown};
+use super::progress::{Pacer, SLACK_REFRESH, Shown};
 use crate::inbox;
 use crate::journal::{self, Delivered, Journal, Loaded};
 
@@ -33,6 +33,7 @@ enum Chore {
     /// With the last record that the update carried.
     Updated(Result<Option<Seq>, PortError>),
     Audience(Audience),
+    Reminded(Result<(), PortError>),
 }
 
 pub(super) struct Run<'a> {
@@ -51,6 +52,8 @@ pub(super) struct Run<'a> {
     has_worked: bool,
     /// `None` while a look at the inbox is under way.
     next_look: Option<Instant>,
+    /// Set in a task's session.
+    next_reminder: Option<Instant>,
     pacer: Pacer,
     updates_in_flight: usize,
     /// The last record that an update has set out with.
@@ -86,6 +89,7 @@ impl<'a> Run<'a> {
             offered: HashSet::new(),
             has_worked: false,
             next_look: Some(Instant::now() + INBOX_POLL),
+            next_reminder: wake.session.root_task().map(|_| Instant::now() + SLACK_REFRESH),
             pacer: Pacer::new(&wake.session),
             updates_in_flight: 0,
             records_handed: Seq::default(),
@@ -312,10 +316,19 @@ impl<'a> Run<'a> {
                     Err(cause) => tracing::warn!(%cause, "the turn goes on, and this will be tried again"),
                 },
                 () = until(update_due) => self.update(),
+                () = until(self.next_reminder) => self.remind_root(),
                 () = until(self.next_look) => self.look_at_inbox(),
                 Some(()) = OptionFuture::from(live.as_ref().map(|live| live.changed.notified())) => {}
             }
         }
+    }
+
+    /// A root that waits on its tasks has no runner, so a task at work wakes it to refresh the status.
+    fn remind_root(&mut self) {
+        self.next_reminder = Some(Instant::now() + SLACK_REFRESH);
+        let (runner, Wake { session, trace, .. }) = (self.runner.clone(), self.wake.clone());
+        self.chores
+            .spawn(async move { Chore::Reminded(runner.inbox.wake(&session.root(), &trace, true).await) });
     }
 
     fn look_at_inbox(&mut self) {
@@ -333,6 +346,7 @@ impl<'a> Run<'a> {
     fn take_chore(&mut self, chore: Result<Chore, JoinError>) -> Result<bool, PortError> {
         match chore.map_err(|_| PortError::new("chore", "panicked"))? {
             Chore::Audience(audience) => self.session.learn_audience(audience),
+            Chore::Reminded(woken) => woken?,
             Chore::Updated(sent) => {
                 self.updates_in_flight -= 1;
                 if sent.is_err() {
