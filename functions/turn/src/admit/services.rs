@@ -97,7 +97,12 @@ impl Services {
     /// The session that owns the conversation where `trigger` happened.
     pub(crate) async fn session_of(&self, trigger: &Trigger) -> Result<Option<SessionId>, PortError> {
         let Home::Thread { address, root } = &trigger.home else {
-            return Ok(trigger.home.provisional_session());
+            let session = trigger.home.provisional_session();
+            // It spares a follow-up the look-up, if that does not say whose the thread's root is.
+            if let Some((address, session)) = session.as_ref().and_then(Address::of).zip(session.clone()) {
+                self.known().owners.put(address, session);
+            }
+            return Ok(session);
         };
         if let Some(owner) = self.known().owners.get(address) {
             return Ok(Some(owner.clone()));
