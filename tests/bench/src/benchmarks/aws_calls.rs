@@ -94,9 +94,11 @@ fn dollars(calls: &Calls, slack_calls: f64) -> f64 {
 
     // Lambda receives and deletes each message, at worst in a batch and an invocation of its own.
     let messages = calls.of("SendMessage");
-    let per_million = PER_MILLION_HTTP_REQUESTS
-        + PER_MILLION_INVOCATIONS * (1.0 + messages + calls.to("lambda"))
-        + PER_MILLION_SQS_CALLS * (calls.to("sqs") + 2.0 * messages)
+    // Real Slack also sends the mention's twin, which ingress sends on and SQS drops, and the reply's echo.
+    let (webhooks, dropped_sends) = (3.0, 1.0);
+    let per_million = PER_MILLION_HTTP_REQUESTS * webhooks
+        + PER_MILLION_INVOCATIONS * (webhooks + messages + calls.to("lambda"))
+        + PER_MILLION_SQS_CALLS * (calls.to("sqs") + dropped_sends + 2.0 * messages)
         + PER_MILLION_READ_UNITS * calls.read_units
         + PER_MILLION_WRITE_UNITS * calls.write_units;
     let seconds = SECONDS_PER_AWS_CALL * calls.total + SECONDS_PER_SLACK_CALL * slack_calls;
