@@ -77,7 +77,9 @@ pub struct ModelFailure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ModelReaction {
-    Retry { after: Option<Duration> },
+    Retry {
+        after: Option<Duration>,
+    },
     Compact,
     Repair,
     /// The answer was too long to take in.
