@@ -94,7 +94,8 @@ impl Services {
         }
     }
 
-    /// The session that owns the conversation where `trigger` happened.
+    /// The session that owns the conversation where `trigger` happened. It waits long for an answer,
+    /// because a wrong guess would split the conversation into two sessions.
     pub(crate) async fn session_of(&self, trigger: &Trigger) -> Result<Option<SessionId>, PortError> {
         let Home::Thread { address, root } = &trigger.home else {
             let session = trigger.home.provisional_session();
@@ -113,9 +114,8 @@ impl Services {
         };
         let unowned = thread.session();
         let locate = Call::Locate { thread, root_is_ours: *root == Root::Ours };
-        // Under a post of ours, a guess would split the conversation into two sessions.
-        let insists = *root == Root::Ours && trigger.attempt < MAX_OWNER_ATTEMPTS;
-        let Some(owner) = self.look_up::<SessionId>(&locate, insists || trigger.is_patient()).await? else {
+        let Some(owner) = self.look_up::<SessionId>(&locate, trigger.attempt < MAX_OWNER_ATTEMPTS).await?
+        else {
             return Ok(Some(unowned));
         };
         // Delivery may have yet to record that a post of ours is a root.

@@ -123,7 +123,12 @@ impl Admit {
 
     /// Slack leaves its status showing, so the runner must put it right even if no turn is running.
     async fn stop(&self, trigger: &Trigger) -> Result<(), PortError> {
-        let Some(session) = self.services.session_of(trigger).await? else { return Ok(()) };
+        // Only a thread that the agent began needs delivery's help, and Stop should not wait for that.
+        let session = match trigger.home.provisional_session() {
+            Some(session) if self.services.inbox.session_exists(&session).await? => Some(session),
+            _ => self.services.session_of(trigger).await?,
+        };
+        let Some(session) = session else { return Ok(()) };
         self.services.inbox.store(&session, &trigger.input(InputBody::Cancel)).await?;
         self.services.inbox.wake(&session, &trigger.trace, true).await
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use threadline_aws::{Item, Table};
-use threadline_protocol::{Event, Input, InputBody, Origin, ReplyKind, wire};
+use threadline_aws::Table;
+use threadline_protocol::{Event, Origin, ReplyKind};
 use threadline_turn::archive::{Archive, Export};
 
 use crate::mark::{Kind, Mark};
@@ -52,25 +52,16 @@ pub(super) async fn sessions(world: &World) -> Committed {
 
 pub(super) async fn leftovers(world: &World) {
     let Table { client, name, .. } = &world.twins.sessions;
-    let scan = client.scan().table_name(name).into_paginator().items();
-    let items = scan.send().try_collect().await.expect("the table can be read");
-    let is_in = |item: &Item, part: &str| Table::text_in(item, "sk").is_some_and(|key| key.starts_with(part));
-    for input in items.iter().filter(|item| is_in(item, "q#")) {
-        let session = Table::text_in(input, "pk");
-        let has_journal = items.iter().any(|item| is_in(item, "j#") && Table::text_in(item, "pk") == session);
-        // Rather than wait for a thread's owner, Stop goes to the likely one, which may never have run.
-        if has_journal || !is_stop(input) {
-            world.violation(format!("input left in the inbox: {}", session.unwrap_or_default()));
+    let keys = client.scan().table_name(name).projection_expression("pk, sk").into_paginator().items();
+    for key in keys.send().try_collect().await.expect("the table can be read") {
+        if Table::text_in(&key, "sk").is_some_and(|key| key.starts_with("q#")) {
+            world.violation(format!(
+                "input left in the inbox: {}",
+                Table::text_in(&key, "pk").unwrap_or_default()
+            ));
         }
     }
     for queue in world.twins.queues().into_iter().filter(|queue| !queue.dead_letters().is_empty()) {
         world.violation(format!("dead letter: {}", queue.spec.name));
     }
-}
-
-fn is_stop(item: &Item) -> bool {
-    let packed = item.get("data").and_then(|data| data.as_b().ok());
-    let json = packed.and_then(|packed| lz4_flex::decompress_size_prepended(packed.as_ref()).ok());
-    json.and_then(|json| wire::decode::<Input>(json).ok())
-        .is_some_and(|input| input.body == InputBody::Cancel)
 }

@@ -88,14 +88,16 @@ async fn a_mention_under_the_bots_own_root_continues_the_proactive_session() {
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_of_minutes_does_not_split_a_proactive_thread_into_two_sessions() {
-    let (rig, owner) = (Rig::new(""), "slack:default:T1:C1:@abc");
-    let back_at = tokio::time::Instant::now() + Duration::from_secs(600);
-    rig.script(move |_| match tokio::time::Instant::now() < back_at {
-        true => Some(Err(SeamError::Transient("down".into()))),
-        false => Some(Ok(json!(owner))),
-    });
-    rig.slack(&mention(with(in_thread("100.2"), json!({"parent_user_id": "UBOT"})))).await;
-    assert_eq!((rig.messages(owner).await.len(), rig.messages(THREAD).await.len()), (1, 0));
+    for root_author in [json!({"parent_user_id": "UBOT"}), json!({"parent_user_id": null})] {
+        let (rig, owner) = (Rig::new(""), "slack:default:T1:C1:@abc");
+        let back_at = tokio::time::Instant::now() + Duration::from_secs(600);
+        rig.script(move |_| match tokio::time::Instant::now() < back_at {
+            true => Some(Err(SeamError::Transient("down".into()))),
+            false => Some(Ok(json!(owner))),
+        });
+        rig.slack(&mention(with(in_thread("100.2"), root_author))).await;
+        assert_eq!((rig.messages(owner).await.len(), rig.messages(THREAD).await.len()), (1, 0));
+    }
 }
 
 #[tokio::test(start_paused = true)]
