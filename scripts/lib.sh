@@ -25,3 +25,17 @@ wait_for_port() {
     sleep 0.2
   done
 }
+
+# Installs Debian packages where that needs no password. Elsewhere it does nothing, and the caller
+# finds out that they are missing.
+install_system_packages() {
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  command -v apt-get >/dev/null || return 0
+  if ((EUID != 0)); then
+    sudo -n true 2>/dev/null || return 0
+    as_root=(sudo "${as_root[@]}")
+  fi
+  echo "Installing $* with apt-get..." >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
