@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts that start a server share.
+# What the scripts share.
 
 # install_python_packages VENV REQUIREMENTS: does nothing if they are installed already.
 install_python_packages() {
