@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
 use threadline_aws::settings::base_url;
@@ -70,8 +70,7 @@ pub(crate) struct SlackBot {
 
 /// Whom the token in the secret `token_name` belongs to.
 pub(crate) async fn identify_slack_bot(secrets: &StoredSecrets, token_name: &str) -> Result<SlackBot> {
-    let token = secrets.get(token_name);
-    let token = token.with_context(|| format!("{token_name} is not stored: add it to .env, and deploy"))?;
+    let token = secrets.required(token_name)?;
     let url = base(secrets, "SLACK_API_BASE_URL", "https://slack.com/api/")?.join("auth.test")?;
     let request = threadline_net::client().post(url).bearer_auth(token).form(&[("", ""); 0]);
     let response = send("Slack", request).await?;
@@ -89,9 +88,7 @@ pub(crate) async fn identify_slack_bot(secrets: &StoredSecrets, token_name: &str
 
 /// Gives the call's `result`.
 pub(crate) async fn call_telegram(secrets: &StoredSecrets, method: &str, arguments: Value) -> Result<Value> {
-    let token = secrets
-        .get("TELEGRAM_BOT_TOKEN")
-        .context("TELEGRAM_BOT_TOKEN is not stored: add it to .env, and deploy")?;
+    let token = secrets.required("TELEGRAM_BOT_TOKEN")?;
     let url = format!(
         "{}bot{token}/{method}",
         base(secrets, "TELEGRAM_API_BASE_URL", "https://api.telegram.org/")?

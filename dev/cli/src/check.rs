@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use threadline_agent::Agent;
 
 use crate::args::ProjectArgs;
+use crate::bot::Bot;
 use crate::project::{Project, Values};
 use crate::terminal::{count, say, tell};
 
@@ -14,6 +15,9 @@ pub(crate) fn run(args: &ProjectArgs) -> Result<()> {
     // No error: a pipeline may check an agent without holding its secrets.
     for name in missing_secrets(&agent, &project.settings) {
         tell(format_args!("note: {name} is not set: add it to .env before `dev` or the first `deploy`"));
+    }
+    for problem in Bot::all(&agent, &project.settings).filter_map(Bot::closed_installs) {
+        tell(format_args!("note: {problem}"));
     }
     let parts = [
         (agent.builtin_tools.len() + agent.http_tools.len(), "tool"),

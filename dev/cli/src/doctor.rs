@@ -4,19 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
-use threadline_agent::manifest::{endpoint_url, required_scopes};
+use threadline_agent::manifest::required_scopes;
 use threadline_agent::{Agent, ModelConfig, Provider};
 use threadline_aws::{Aws, Function, Invoke, LambdaInvoke, SecretMap};
 use threadline_model::{ModelErrorKind, ModelRequest};
 use threadline_protocol::history::{Entry, UserEntry};
-use threadline_slack::address::{DEFAULT_ENDPOINT, secret_name};
 use url::Url;
 
 use crate::args::StackArgs;
 use crate::aws::{self, Lane, Queues, Stack, StoredSecrets, Target};
-use crate::deploy::secrets::endpoints;
+use crate::bot::{BOT_TOKEN, Bot, SIGNING_SECRET};
 use crate::project::{Project, family};
 use crate::terminal::{count, one_line, say};
 use crate::{channels, check};
@@ -35,18 +34,15 @@ pub(crate) async fn run(args: &StackArgs) -> Result<()> {
     let doctor = Doctor { aws: &target.aws, stack: &stack, secrets: &secrets, agent: &agent };
     let mut report = Report::default();
 
-    let has_slack = |endpoint: &&str| secrets.get(&secret_name("SLACK_SIGNING_SECRET", endpoint)).is_some();
+    let all_secrets = secrets.all();
     // A stack may serve Telegram alone.
-    let bots: Vec<_> =
-        endpoints(&agent).filter(|endpoint| has_slack(endpoint) || !stack.serves_telegram()).collect();
-    let of_bot = |step: &str, endpoint: &str| match endpoint {
-        DEFAULT_ENDPOINT => step.to_owned(),
-        _ => format!("{step} of {endpoint}"),
-    };
+    let bots: Vec<_> = Bot::all(&agent, &all_secrets)
+        .filter(|bot| bot.has(SIGNING_SECRET) || !stack.serves_telegram())
+        .collect();
 
     report.add("stack", doctor.stack_status());
-    for endpoint in &bots {
-        report.add(&of_bot("request URL", endpoint), doctor.request_url(endpoint).await);
+    for &bot in &bots {
+        report.add(&bot.label("request URL"), doctor.request_url(bot).await);
     }
     if stack.serves_telegram() {
         report.add("Telegram webhook", doctor.telegram().await);
@@ -63,8 +59,8 @@ pub(crate) async fn run(args: &StackArgs) -> Result<()> {
         }
     }
     report.add("deliveries queue", doctor.lane(Lane::DELIVERIES).await);
-    for endpoint in &bots {
-        report.add(&of_bot("token and scopes", endpoint), doctor.token(endpoint).await);
+    for &bot in &bots {
+        report.add(&bot.label("token and scopes"), doctor.token(bot).await);
     }
     report.add("dead letters", doctor.dead_letters().await);
 
@@ -111,17 +107,9 @@ impl Doctor<'_> {
         Ok(format!("{name} in {} is {status}{remark}", self.aws.region))
     }
 
-    async fn request_url(&self, endpoint: &str) -> Result<String> {
-        let name = secret_name("SLACK_SIGNING_SECRET", endpoint);
-        let secret = self
-            .secrets
-            .get(&name)
-            .with_context(|| format!("{name} is not stored: add it to .env, and deploy"))?;
-        let url = endpoint_url(
-            &self.stack.public_url()?,
-            "slack",
-            Some(endpoint).filter(|it| *it != DEFAULT_ENDPOINT),
-        );
+    async fn request_url(&self, bot: Bot<'_>) -> Result<String> {
+        let secret = self.secrets.required(&bot.name_of(SIGNING_SECRET))?;
+        let url = bot.request_url(&self.stack.public_url()?);
         channels::challenge(&url, secret).await?;
         Ok(format!("{url} answers a signed challenge"))
     }
@@ -232,12 +220,14 @@ impl Doctor<'_> {
         }
     }
 
-    async fn token(&self, endpoint: &str) -> Result<String> {
-        if self.secrets.get(&secret_name("SLACK_CLIENT_ID", endpoint)).is_some() {
+    async fn token(&self, bot: Bot<'_>) -> Result<String> {
+        if let Some(problem) = bot.closed_installs() {
+            bail!(problem);
+        }
+        if bot.uses_oauth() {
             return Ok("not checked: each workspace gets its own when it installs the app".into());
         }
-        let bot =
-            channels::identify_slack_bot(self.secrets, &secret_name("SLACK_BOT_TOKEN", endpoint)).await?;
+        let bot = channels::identify_slack_bot(self.secrets, &bot.name_of(BOT_TOKEN)).await?;
         let Some(granted) = bot.scopes else {
             return Ok(format!("{}; Slack listed no scopes", bot.description));
         };

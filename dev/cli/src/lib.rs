@@ -5,6 +5,7 @@
 
 mod args;
 mod aws;
+mod bot;
 mod cargo;
 mod channels;
 mod check;
@@ -51,7 +52,9 @@ pub fn run(program: Program) -> ExitCode {
     };
     // One thread: `dev` is fastest when no message crosses between threads.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(command, program))) {
+    let outcome =
+        runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(command, program)));
+    match outcome.and_then(|()| terminal::check_output()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::tell(format_args!("error: {error:#}"));

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 use threadline_agent::manifest::{Options, Transport, manifest};
-use threadline_slack::address::{DEFAULT_ENDPOINT, secret_name};
+use threadline_slack::address::DEFAULT_ENDPOINT;
 use url::Url;
 
 use crate::args::Manifest;
+use crate::bot::Bot;
 use crate::project::Project;
 use crate::terminal::say;
 
@@ -22,11 +23,11 @@ pub(crate) fn run(args: &Manifest) -> Result<()> {
     }
     let endpoint = endpoint.as_deref();
     let base = args.url.as_ref().map(|url| base_of(url, endpoint)).transpose()?;
-    let client_id = project.setting(&secret_name("SLACK_CLIENT_ID", endpoint.unwrap_or(DEFAULT_ENDPOINT)));
+    let bot = Bot { endpoint, secrets: &project.settings };
     let options = Options {
         endpoint,
         delivery: base.as_ref().map_or(Transport::Socket, Transport::Http),
-        oauth: base.is_some() && (args.oauth || client_id.is_some()),
+        oauth: base.is_some() && (args.oauth || bot.uses_oauth()),
     };
     let manifest = manifest(&agent, &options);
     if args.link {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use heck::ToTitleCase;
 use serde::Serialize;
 use threadline_aws::{Clock, S3Blobs, Table};
 use threadline_local::Twins;
@@ -86,7 +87,7 @@ impl Store {
         Ok(Self { archive: Archive::new(table("SessionsTable")?, blobs), threads: table("ThreadsTable")? })
     }
 
-    /// A session's id names its channel before a colon, and an error's is bare digits.
+    /// A session's id names its channel before a colon, and an error's is bare hex digits.
     async fn find(&self, id: &str) -> Result<SessionId> {
         if id.contains(':') {
             return Ok(SessionId::new(id.trim()));
@@ -155,11 +156,10 @@ fn turn_lines(session: &SessionId, turn: &TurnLine) -> Vec<String> {
         }
     }
     for task in &turn.tasks {
-        let outcome = task
-            .outcome
-            .map_or("working".into(), |outcome| heck::ToSnakeCase::to_snake_case(&*format!("{outcome:?}")));
+        let outcome =
+            task.outcome.map_or("working".into(), |it| format!("{it:?}").to_title_case().to_lowercase());
         let (title, child) = (one_line(&task.title), session.child(&task.id));
-        lines.push(format!("task {title}: {}{} ({child})", outcome.replace('_', " "), after(task.ms)));
+        lines.push(format!("task {title}: {outcome}{} ({child})", after(task.ms)));
     }
     let error = turn.error_id.as_ref().map(|id| format!(", error id {id}")).unwrap_or_default();
     lines.push(format!(

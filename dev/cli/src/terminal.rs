@@ -1,19 +1,36 @@
 //! What the person sees.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use indicatif::ProgressBar;
 
-/// A line of the result. A reader that has had enough, such as `head`, is no error.
+/// Kept for the end, so that it cannot stop a deploy halfway.
+static OUTPUT_FAILURE: OnceLock<io::Error> = OnceLock::new();
+
+/// A line of the result.
 pub(crate) fn say(line: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
+    if let Err(error) = writeln!(io::stdout(), "{line}") {
+        OUTPUT_FAILURE.get_or_init(|| error);
+    }
+}
+
+/// Fails if part of the result was lost. A reader that has had enough, such as `head`, is no error.
+pub(crate) fn check_output() -> Result<()> {
+    match OUTPUT_FAILURE.get() {
+        Some(error) if error.kind() != ErrorKind::BrokenPipe => {
+            bail!("the output is incomplete ({error}): write it somewhere else")
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A line about the work, which stays out of a piped result.
 pub(crate) fn tell(line: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 /// Foreign text on one line, where it cannot steer the terminal.

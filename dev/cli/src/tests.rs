@@ -11,6 +11,7 @@ use threadline_protocol::{Intake, wire};
 
 use crate::args::{Architecture, Cli};
 use crate::aws::{StoredSecrets, default_stack_name};
+use crate::bot::Bot;
 use crate::deploy::archives::Archives;
 use crate::deploy::secrets::{SecretChanges, check_complete};
 use crate::deploy::template::{StackTemplate, derived_parameters};
@@ -123,6 +124,47 @@ fn secrets_with_which_a_turn_would_fail_are_refused() {
     assert_eq!(problem(open_telegram, &[("TELEGRAM_BOT_TOKEN", "t")]), "");
     let odd = [("TELEGRAM_BOT_TOKEN", "t"), ("TELEGRAM_WEBHOOK_SECRET", "a+b")];
     assert!(problem(open_telegram, &odd).starts_with("Telegram takes only"));
+    assert!(problem(DEMO, &[("BUNDLE", &"x".repeat(70_000))]).contains("turn function's secrets are over"));
+}
+
+#[test]
+fn an_unset_that_does_less_than_it_seems_to_is_pointed_out() {
+    let agent = agent(DEMO, &[]);
+    let stored = deployed(&agent, &[("OLD", "1"), ("KEPT", "2")], &[], &StoredSecrets::default());
+    let unset = ["OLD", "old", "KEPT"].map(String::from);
+
+    let notes = SecretChanges::of(&project(&[("KEPT", "2")], &[]), &agent, &unset).unwrap().notes(&stored);
+
+    let [mistyped, returning] = &notes[..] else { panic!("{notes:?}") };
+    assert!(mistyped.starts_with("old is not stored") && returning.starts_with("KEPT is still in .env"));
+}
+
+#[test]
+fn each_bot_is_announced_with_what_keeps_it_from_working() {
+    let agent = agent("[model]\nprovider = \"demo\"\n[slack]\nendpoints = [\"support\"]", &[]);
+    let announced = |secrets: &[(&str, &str)]| {
+        let (secrets, base) = (values(secrets), "https://x.example/".parse().unwrap());
+        Bot::all(&agent, &secrets).flat_map(|bot| bot.announcement(&base)).collect::<Vec<_>>()
+    };
+    let secrets = [
+        ("SLACK_SIGNING_SECRET_SUPPORT", "s"),
+        ("SLACK_CLIENT_ID_SUPPORT", "i"),
+        ("SLACK_ALLOWED_WORKSPACES", "anyone"),
+        ("SLACK_ALLOWED_WORKSPACES_SUPPORT", "T0ACME"),
+    ];
+    let open = [
+        "Request URL: https://x.example/slack",
+        "Slack is off until SLACK_SIGNING_SECRET and SLACK_BOT_TOKEN are in .env and you deploy again.",
+        "Request URL of support: https://x.example/slack/support",
+        "Install link of support: https://x.example/oauth/slack/support",
+    ];
+    assert_eq!(announced(&secrets), open);
+    let closed = announced(&secrets[..3]).pop().unwrap();
+    assert!(
+        closed.contains("no workspace may install the app: set SLACK_ALLOWED_WORKSPACES_SUPPORT"),
+        "{closed}"
+    );
+    assert!(announced(&[])[3].starts_with("The bot support is off until SLACK_SIGNING_SECRET_SUPPORT"));
 }
 
 #[test]
@@ -179,7 +221,7 @@ fn a_subagent_on_bedrock_lets_the_stack_call_it() {
         ("subagents/helper/agent.toml", "description = \"Helps.\"\n[model]\nprovider = \"bedrock\""),
         ("subagents/helper/instructions.md", "Help."),
     ];
-    let bedrock = |agent| derived_parameters(&agent, Architecture::Arm64, &Values::new())["Bedrock"].clone();
+    let bedrock = |agent| derived_parameters(&agent, Architecture::Arm64, false)["Bedrock"].clone();
     assert_eq!([agent(DEMO, &[]), agent(DEMO, &helper)].map(bedrock), ["false", "true"]);
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use futures::future::try_join_all;
 use heck::ToUpperCamelCase;
 use serde_json::json;
@@ -42,7 +42,7 @@ impl StoredSecrets {
         {
             let input = json!({
                 "SecretId": secret_id(stack, function)?,
-                "SecretString": json!(self.of(function)).to_string(),
+                "SecretString": self.json_of(function),
                 "ClientRequestToken": random_token(),
             });
             let stored = aws.call_json(SERVICE, "secretsmanager.PutSecretValue", &input).await;
@@ -56,6 +56,10 @@ impl StoredSecrets {
         self.0.get(&function).unwrap_or(&NONE)
     }
 
+    pub(crate) fn json_of(&self, function: Function) -> String {
+        json!(self.of(function)).to_string()
+    }
+
     pub(crate) fn of_mut(&mut self, function: Function) -> &mut Values {
         self.0.entry(function).or_default()
     }
@@ -63,6 +67,10 @@ impl StoredSecrets {
     /// As the function that needs it would see it.
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.of(Function::holding(name)).get(name).map(String::as_str)
+    }
+
+    pub(crate) fn required(&self, name: &str) -> Result<&str> {
+        self.get(name).with_context(|| format!("{name} is not stored: add it to .env, and deploy"))
     }
 
     pub(crate) fn all(&self) -> Values {

@@ -10,7 +10,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use threadline_agent::Agent;
-use threadline_agent::manifest::endpoint_url;
 use threadline_aws::{Aws, random_token};
 
 use self::archives::Archives;
@@ -19,6 +18,7 @@ use self::template::{SECRETS_REVISION, StackTemplate};
 use self::upload::CodeBucket;
 use crate::args::{Architecture, Build, Bundle, Deploy, Secrets};
 use crate::aws::{Change, CloudFormation, Stack, StoredSecrets, Target, Template};
+use crate::bot::Bot;
 use crate::cargo::LambdaBuild;
 use crate::project::{Project, Values};
 use crate::terminal::{Progress, say, tell};
@@ -29,8 +29,8 @@ pub(crate) async fn run(args: &Deploy, program: &Program) -> Result<()> {
     let stack_args = &args.secrets.stack;
     let project = Project::open(&stack_args.project)?;
     let agent = project.agent()?;
-    check::require_telegram_choice(&project, &agent, &project.settings)?;
     let changes = SecretChanges::of(&project, &agent, &args.secrets.unset)?;
+    check::require_telegram_choice(&project, &agent, &changes.applied_to(&StoredSecrets::default()).all())?;
     let mut template = StackTemplate::for_agent(&agent);
     let chosen = template.check_parameters(&args.parameters)?;
     let binaries = Binaries::of(&args.build, &project, program)?;
@@ -42,8 +42,7 @@ pub(crate) async fn run(args: &Deploy, program: &Program) -> Result<()> {
         Some(stack) => StoredSecrets::read(&target.aws, stack).await?,
         None => StoredSecrets::default(),
     };
-    let wanted = changes.applied_to(&stored);
-    secrets::check_complete(&project, &agent, &wanted)?;
+    let wanted = planned(&changes, &stored, &project, &agent)?;
     let previous = before.as_ref().map(|stack| stack.parameters.clone()).unwrap_or_default();
 
     let archives = binaries.pack(args.build.arch.or(architecture_in(&previous)), &project)?;
@@ -59,7 +58,8 @@ pub(crate) async fn run(args: &Deploy, program: &Program) -> Result<()> {
 
     let mut parameters = template.still_declared(previous);
     parameters.extend(chosen);
-    parameters.extend(template::derived_parameters(&agent, archives.architecture, &wanted.all()));
+    let telegram = wanted.get("TELEGRAM_BOT_TOKEN").is_some();
+    parameters.extend(template::derived_parameters(&agent, archives.architecture, telegram));
     if wanted != stored {
         parameters.insert(SECRETS_REVISION.into(), random_token());
     }
@@ -97,10 +97,9 @@ pub(crate) fn run_bundle(args: &Bundle, program: &Program) -> Result<()> {
     let archives = Binaries::of(&args.build, &project, program)?.pack(args.build.arch, &project)?;
 
     let mut template = StackTemplate::for_agent(&agent);
-    let mut defaults = template::derived_parameters(&agent, archives.architecture, &project.settings);
     // A pipeline may build without its secrets.
-    defaults.insert("Telegram".into(), agent.telegram.allow.is_some().to_string());
-    template.set_defaults(defaults);
+    let telegram = agent.telegram.allow.is_some();
+    template.set_defaults(template::derived_parameters(&agent, archives.architecture, telegram));
     let write = |name: &str, content: &[u8]| {
         let written = fs::create_dir_all(&args.out).and_then(|()| fs::write(args.out.join(name), content));
         written.with_context(|| format!("cannot write to {}: choose another --out", args.out.display()))
@@ -122,8 +121,7 @@ pub(crate) async fn run_secrets(args: &Secrets) -> Result<()> {
     let changes = SecretChanges::of(&project, &agent, &args.unset)?;
     let target = Target::of(&args.stack, &project).await?;
     let stack = target.deployed().await?;
-    let wanted = changes.applied_to(&StoredSecrets::read(&target.aws, &stack).await?);
-    secrets::check_complete(&project, &agent, &wanted)?;
+    let wanted = planned(&changes, &StoredSecrets::read(&target.aws, &stack).await?, &project, &agent)?;
     ensure!(
         stack.serves_telegram() || wanted.get("TELEGRAM_BOT_TOKEN").is_none(),
         "stack {} has no Telegram route: run `threadline deploy`, or set its parameter Telegram to true",
@@ -165,6 +163,19 @@ fn architecture_in(parameters: &Values) -> Option<Architecture> {
     clap::ValueEnum::from_str(parameters.get("Architecture")?, true).ok()
 }
 
+/// The secrets that the stack would have, if they would do.
+fn planned(
+    changes: &SecretChanges,
+    stored: &StoredSecrets,
+    project: &Project,
+    agent: &Agent,
+) -> Result<StoredSecrets> {
+    let wanted = changes.applied_to(stored);
+    secrets::check_complete(project, agent, &wanted)?;
+    changes.notes(stored).iter().for_each(|note| tell(format_args!("note: {note}")));
+    Ok(wanted)
+}
+
 /// Reads again just before it writes, since a build or a stack's creation lies in between.
 async fn store(changes: &SecretChanges, aws: &Aws, stack: &Stack) -> Result<StoredSecrets> {
     let stored = StoredSecrets::read(aws, stack).await?;
@@ -178,20 +189,11 @@ async fn store(changes: &SecretChanges, aws: &Aws, stack: &Stack) -> Result<Stor
 }
 
 fn announce(agent: &Agent, stack: &Stack, stored: &StoredSecrets) -> Result<()> {
-    let base = stack.public_url()?;
-    say(format_args!("  Request URL: {}", stack.output("SlackRequestUrl")?));
-    for endpoint in &agent.slack.endpoints {
-        say(format_args!("  Request URL of {endpoint}: {}", endpoint_url(&base, "slack", Some(endpoint))));
-    }
-    if stored.get("SLACK_CLIENT_ID").is_some() {
-        say(format_args!("  Install link: {}", endpoint_url(&base, "oauth/slack", None)));
+    let (base, secrets) = (stack.public_url()?, stored.all());
+    for line in Bot::all(agent, &secrets).flat_map(|bot| bot.announcement(&base)) {
+        say(format_args!("  {line}"));
     }
     say(format_args!("  Dashboard: {}", stack.output("DashboardUrl")?));
-    if stored.get("SLACK_SIGNING_SECRET").is_none() {
-        say(
-            "  Slack is off until SLACK_SIGNING_SECRET and SLACK_BOT_TOKEN are in .env and you deploy again.",
-        );
-    }
     Ok(())
 }
 

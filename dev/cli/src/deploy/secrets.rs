@@ -1,11 +1,11 @@
 //! Which of the operator's settings go to a stack, and what they make of those that it has.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use threadline_agent::Agent;
 use threadline_aws::{ENCRYPTION_KEY, Function, random_token};
-use threadline_slack::address::{DEFAULT_ENDPOINT, secret_name};
 
 use crate::aws::StoredSecrets;
+use crate::bot::Bot;
 use crate::check;
 use crate::project::{Project, Values};
 
@@ -13,6 +13,8 @@ use crate::project::{Project, Values};
 const LOCAL_PREFIXES: [&str; 3] = ["AWS_", "THREADLINE_", "SLACK_APP_TOKEN"];
 const TELEGRAM_SECRET: &str = "TELEGRAM_WEBHOOK_SECRET";
 const TELEGRAM_SECRET_MAX_CHARS: usize = 256;
+/// Secrets Manager's limit on one secret.
+const SECRET_MAX_BYTES: usize = 65_536;
 
 pub(crate) struct SecretChanges {
     set: Values,
@@ -32,7 +34,7 @@ impl SecretChanges {
             let is_local = LOCAL_PREFIXES.iter().any(|prefix| name.to_ascii_uppercase().starts_with(prefix));
             let is_wanted =
                 project.file_settings.contains_key(name) || Function::holding(name) != Function::Turn;
-            (named.contains(name) || is_wanted && !is_local) && !unset.contains(name)
+            (named.contains(name) || is_wanted && !is_local) && name != ENCRYPTION_KEY
         };
         let mut set = project.settings.clone();
         set.retain(|name, _| goes(name));
@@ -42,11 +44,11 @@ impl SecretChanges {
     /// What is not mentioned stays. A generated secret is made once and never replaced.
     pub(crate) fn applied_to(&self, stored: &StoredSecrets) -> StoredSecrets {
         let mut secrets = stored.clone();
-        for name in &self.unset {
-            secrets.of_mut(Function::holding(name)).remove(name);
-        }
         for (name, value) in &self.set {
             secrets.of_mut(Function::holding(name)).insert(name.clone(), value.clone());
+        }
+        for name in &self.unset {
+            secrets.of_mut(Function::holding(name)).remove(name);
         }
         for function in [Function::Turn, Function::Delivery] {
             secrets.of_mut(function).entry(ENCRYPTION_KEY.into()).or_insert_with(random_token);
@@ -60,10 +62,19 @@ impl SecretChanges {
         }
         secrets
     }
-}
 
-pub(crate) fn endpoints(agent: &Agent) -> impl Iterator<Item = &str> {
-    [DEFAULT_ENDPOINT].into_iter().chain(agent.slack.endpoints.iter().map(String::as_str))
+    /// Each `--unset` that does less than it seems to. A pipeline may repeat one, so none is an error.
+    pub(crate) fn notes(&self, stored: &StoredSecrets) -> Vec<String> {
+        let note = |name: &String| {
+            if self.set.contains_key(name) {
+                return Some(format!(
+                    "{name} is still in .env or the environment, so the next deploy stores it again"
+                ));
+            }
+            stored.get(name).is_none().then(|| format!("{name} is not stored, so --unset removes nothing"))
+        };
+        self.unset.iter().filter_map(note).collect()
+    }
 }
 
 /// Refuses secrets with which a turn would fail, or a channel could hear and not speak.
@@ -72,26 +83,12 @@ pub(crate) fn check_complete(project: &Project, agent: &Agent, secrets: &StoredS
     check::require_telegram_choice(project, agent, &all)?;
     let missing = check::missing_secrets(agent, &all);
     ensure!(missing.is_empty(), "the agent needs {}: add it to .env or the environment", missing.join(", "));
-    for endpoint in endpoints(agent) {
-        let name = |base| secret_name(base, endpoint);
-        let is_set = |base| all.contains_key(&name(base));
-        let needs = [
-            ("SLACK_BOT_TOKEN", "SLACK_SIGNING_SECRET"),
-            ("SLACK_CLIENT_ID", "SLACK_SIGNING_SECRET"),
-            ("SLACK_CLIENT_ID", "SLACK_CLIENT_SECRET"),
-            (
-                "SLACK_SIGNING_SECRET",
-                if is_set("SLACK_CLIENT_ID") { "SLACK_CLIENT_ID" } else { "SLACK_BOT_TOKEN" },
-            ),
-        ];
-        if let Some((present, missing)) = needs.into_iter().find(|(one, other)| is_set(one) && !is_set(other))
-        {
-            bail!(
-                "{} is not set, and {} needs it: add it to .env or the environment",
-                name(missing),
-                name(present)
-            );
-        }
+    Bot::all(agent, &all).try_for_each(Bot::check_complete)?;
+    for function in Function::ALL {
+        ensure!(
+            secrets.json_of(function).len() <= SECRET_MAX_BYTES,
+            "the {function} function's secrets are over AWS's 64 KB: take what the agent does not need out of .env, or --unset it"
+        );
     }
     let fits = |secret: &str| {
         secret.len() <= TELEGRAM_SECRET_MAX_CHARS

@@ -124,7 +124,7 @@ fn check_value(name: &str, value: &str, declared: &Value) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn derived_parameters(agent: &Agent, architecture: Architecture, secrets: &Values) -> Values {
+pub(crate) fn derived_parameters(agent: &Agent, architecture: Architecture, telegram: bool) -> Values {
     let architecture = match architecture {
         Architecture::Arm64 => "arm64",
         Architecture::X86_64 => "x86_64",
@@ -132,6 +132,6 @@ pub(crate) fn derived_parameters(agent: &Agent, architecture: Architecture, secr
     Values::from([
         ("Architecture".into(), architecture.into()),
         ("Bedrock".into(), aws::is_used_for_models(agent).to_string()),
-        ("Telegram".into(), secrets.contains_key("TELEGRAM_BOT_TOKEN").to_string()),
+        ("Telegram".into(), telegram.to_string()),
     ])
 }

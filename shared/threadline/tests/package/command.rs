@@ -184,10 +184,26 @@ fn the_manifest_is_for_socket_mode_until_it_is_given_a_url() {
 }
 
 #[test]
-fn a_port_in_use_is_one_line() {
-    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = taken.local_addr().unwrap().port().to_string();
-    Desk::with_agent().refuses(&["dev", "--port", &port], &[&port, "in use", "--port"]);
+fn check_says_when_no_workspace_could_install_the_app() {
+    let desk = Desk::with_agent();
+    desk.write(".env", "SLACK_CLIENT_ID=1.2\nSLACK_BOT_TOKEN=xoxb-1\n");
+    let output = desk.command(&["check"]).output().unwrap();
+    let note = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && note.contains("set SLACK_ALLOWED_WORKSPACES"), "{note}");
+    assert!(note.contains("remove SLACK_CLIENT_ID, to use SLACK_BOT_TOKEN"), "{note}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn output_lost_to_a_full_disk_is_an_error_and_a_reader_that_left_is_none() {
+    let desk = Desk::with_agent();
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    let output = desk.command(&["manifest"]).stdout(full).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("the output is incomplete"));
+
+    let (_, unread) = std::io::pipe().unwrap();
+    assert!(desk.command(&["manifest"]).stdout(unread).status().unwrap().success());
 }
 
 #[test]
