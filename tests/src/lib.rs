@@ -38,6 +38,15 @@ fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
 }
 
+/// There are as many texts as parts, and each has its own.
+#[track_caller]
+fn assert_each_has(texts: &[String], parts: &[&str]) {
+    assert_eq!(texts.len(), parts.len(), "{texts:?}");
+    for (text, part) in texts.iter().zip(parts) {
+        assert_has(text, part);
+    }
+}
+
 #[track_caller]
 fn assert_lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "{part:?} is in {text:?}");

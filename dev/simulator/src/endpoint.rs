@@ -16,7 +16,8 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tower::ServiceExt;
 
-type Handler = dyn Fn(Request<Bytes>) -> BoxFuture<'static, io::Result<Response<Bytes>>> + Send + Sync;
+pub(crate) type Handler =
+    dyn Fn(Request<Bytes>) -> BoxFuture<'static, io::Result<Response<Bytes>>> + Send + Sync;
 
 /// A bot's webhook: a URL, or code in this process.
 #[derive(Clone)]

@@ -95,6 +95,11 @@ impl Traffic {
         }
     }
 
+    /// The simulator's time since the Unix epoch.
+    pub fn now(&self) -> Duration {
+        self.clock.now()
+    }
+
     /// Makes calls of `method` (`*` for all) meet a fault.
     pub fn inject(&self, method: &str, fault: Fault, when: When) {
         self.inject_if(method, fault, when, |_| true);

@@ -23,8 +23,7 @@
 //! Everything here panics on a mistake in the test, with the cause.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use bytes::Bytes;
 use threadline_agent::{Agent, LoadError};
@@ -33,8 +32,8 @@ use threadline_local::{Runtime, RuntimeOptions, Settings, Twins};
 pub use threadline_model::{Reply as ModelReply, ScriptedModel, SeenRequest};
 use threadline_protocol::Timestamp;
 use threadline_protocol::history::Entry;
-use threadline_simulator::{Draft, Endpoint, Options};
-pub use threadline_simulator::{Fault, Message, Person, Slack, When, ids};
+pub use threadline_simulator::{Draft, Fault, Message, Person, Slack, When, ids};
+use threadline_simulator::{Endpoint, Options};
 
 use crate::App;
 
@@ -87,24 +86,12 @@ impl Setup {
     pub async fn start(self) -> TestAgent {
         let Self { app, agent, model, mut settings } = self;
         let agent = agent.unwrap_or_else(|problems| panic!("the agent is not valid:\n{problems}"));
-        let options = Options::deterministic(0);
-        let epoch = options.epoch.and_then(|epoch| epoch.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-        let twins = Twins::in_memory(Clock::simulated(Timestamp(0) + epoch));
-        let slack = Slack::new(options).expect("a Slack in memory needs no files");
-        settings.set("SLACK_SIGNING_SECRET", slack.signing_secret());
-        settings.set("SLACK_BOT_TOKEN", slack.bot_token());
-        settings.set("SLACK_API_BASE_URL", slack.api_base_url());
-
-        let (App { turn, delivery }, api) = (app.model(model.clone()), slack.clone());
-        let options = RuntimeOptions {
-            turn,
-            delivery,
-            transport: Some(Arc::new(move |request| {
-                let api = api.clone();
-                Box::pin(async move { api.call(request).await })
-            })),
-            ..RuntimeOptions::new(agent, twins, settings)
-        };
+        let slack = Slack::new(Options::deterministic(0)).expect("a Slack in memory needs no files");
+        slack.settings().into_iter().for_each(|(name, value)| settings.set(name, value));
+        let twins = Twins::in_memory(Clock::simulated(Timestamp(0) + slack.now()));
+        let (App { turn, delivery }, transport) = (app.model(model.clone()), Some(slack.transport()));
+        let options =
+            RuntimeOptions { turn, delivery, transport, ..RuntimeOptions::new(agent, twins, settings) };
         let runtime = Runtime::start(options).await;
         let runtime = runtime.unwrap_or_else(|error| panic!("the agent did not start: {error}"));
         let ingress = runtime.ingress().clone();

@@ -6,7 +6,7 @@ use threadline::{App, Approval};
 use threadline_simulator::{Fault, When, ids};
 
 use super::{Runs, call, last_request, say, setup, told, work};
-use crate::assert_has;
+use crate::{assert_each_has, assert_has};
 
 const TOOLS: &str = "[tools]\nenable = [\"no_reply\", \"ask_question\", \"slack_post_message\"]";
 
@@ -68,9 +68,8 @@ async fn nobody_can_be_asked_and_there_is_no_bot_to_act_as_until_a_person_joins(
     let agent =
         with_digest(app, "", [calls, say("Digest."), ModelReply::call("slack_post_message", post)]).await;
     agent.fire_schedule("digest").await;
-    for (result, part) in agent.tool_results().iter().zip(["denied", "unavailable", "not a slack session"]) {
-        assert_has(&result.to_lowercase(), part);
-    }
+    let results: Vec<_> = agent.tool_results().iter().map(|result| result.to_lowercase()).collect();
+    assert_each_has(&results, &["denied", "unavailable", "not a slack session"]);
     assert_eq!(runs.count(), 0);
 
     let root = agent.slack.history(ids::INCIDENTS).remove(0);

@@ -1,8 +1,7 @@
 //! Like the test kit's agent, with its storage in reach.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use bytes::Bytes;
 use threadline_agent::Agent;
@@ -33,31 +32,22 @@ impl Stack {
         turn: Extensions,
     ) -> Self {
         let options = Options { data_dir: data.map(|data| data.join("slack")), ..Options::deterministic(0) };
-        let epoch = options.epoch.unwrap() + later;
-        let slack = Slack::new(Options { epoch: Some(epoch), ..options }).unwrap();
-        let clock = Clock::simulated(Timestamp(0) + epoch.duration_since(UNIX_EPOCH).unwrap());
+        let slack =
+            Slack::new(Options { epoch: options.epoch.map(|epoch| epoch + later), ..options }).unwrap();
+        let clock = Clock::simulated(Timestamp(0) + slack.now());
         let twins = data.map_or_else(
             || Twins::in_memory(clock),
             |data| Twins::on_disk(&data.join("aws"), clock).unwrap(),
         );
-        let settings = [
-            ("SLACK_SIGNING_SECRET", slack.signing_secret()),
-            ("SLACK_BOT_TOKEN", slack.bot_token()),
-            ("SLACK_API_BASE_URL", slack.api_base_url()),
-        ];
         let agent = Agent::from_files([
             ("agent.toml", format!("[model]\nprovider = \"demo\"\n{toml}")),
             ("instructions.md", "Be helpful.".to_owned()),
             ("schedules/digest.md", DIGEST.to_owned()),
         ]);
-        let api = slack.clone();
         let options = RuntimeOptions {
             turn,
-            transport: Some(Arc::new(move |request| {
-                let api = api.clone();
-                Box::pin(async move { api.call(request).await })
-            })),
-            ..RuntimeOptions::new(agent.unwrap(), twins, settings.into_iter().collect())
+            transport: Some(slack.transport()),
+            ..RuntimeOptions::new(agent.unwrap(), twins, slack.settings().into_iter().collect())
         };
         let runtime = Runtime::start(options.clone()).await.unwrap();
         // Ingress only stores, so it serves the runtimes that follow a restart as well.

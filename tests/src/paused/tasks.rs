@@ -7,7 +7,7 @@ use threadline::{App, Approval, Tool, ToolError};
 use threadline_simulator::{Fault, Message, When, ids};
 
 use super::{Runs, begin, call, first, last_request, pass, ruled, say, scripted, seconds, texts, told, work};
-use crate::{assert_has, assert_lacks, is_card, row_states};
+use crate::{assert_each_has, assert_has, assert_lacks, is_card, row_states};
 
 fn is_root(request: &SeenRequest) -> bool {
     request.instructions.starts_with("Be helpful")
@@ -185,10 +185,7 @@ async fn the_model_cancels_a_task_which_then_never_reports() {
     .await;
     let thread = agent.mention("go").await;
     agent.advance(seconds(60)).await;
-    let results = agent.tool_results();
-    for (result, part) in results[1..].iter().zip(["timed_out", "cancelled", "UNKNOWN_TASK"]) {
-        assert_has(result, part);
-    }
+    assert_each_has(&agent.tool_results()[1..], &["timed_out", "cancelled", "UNKNOWN_TASK"]);
     assert_eq!((runs.count(), agent.model.request_count()), (0, 4));
     assert_eq!(row_states(&first(&thread)), ["complete"]);
     assert_has(&thread.texts()[0], "Stopped early since it was no longer needed");

@@ -9,6 +9,7 @@ use crate::assert_has;
 #[tokio::test]
 async fn bad_requests_are_refused_and_the_next_mention_is_answered() {
     let dev = Dev::started("").await;
+    assert!(dev.slack.verify_url(ids::APP).await);
     let request = || threadline_net::client().post(format!("{}/slack", dev.url)).body("{}");
     assert_eq!(request().send().await.unwrap().status(), 401);
     let signed_for_another_body = request().headers(dev.slack.sign(ids::APP, b"[]"));

@@ -32,10 +32,9 @@ fn addressed_ts(payload: &Value) -> Option<&str> {
 }
 
 #[tokio::test]
+#[ignore = "needs a folder of payloads at THREADLINE_SLACK_PAYLOADS"]
 async fn every_recorded_payload_is_acknowledged_and_only_those_for_the_bot_start_a_turn() {
-    let Some(folder) = std::env::var_os("THREADLINE_SLACK_PAYLOADS") else {
-        return eprintln!("skipped: THREADLINE_SLACK_PAYLOADS is not set");
-    };
+    let folder = std::env::var_os("THREADLINE_SLACK_PAYLOADS").expect("THREADLINE_SLACK_PAYLOADS is set");
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let paths: BTreeSet<_> = paths.filter(|path| path.extension().is_some_and(|end| end == "json")).collect();
     assert!(!paths.is_empty());

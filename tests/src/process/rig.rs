@@ -35,10 +35,7 @@ impl Dev {
     pub(super) async fn new(toml: &str) -> Self {
         let slack = Slack::serve(Options::default()).await.unwrap();
         let telegram = Telegram::serve(Options::default()).await.unwrap();
-        let settings = BTreeMap::from([
-            ("SLACK_SIGNING_SECRET", slack.signing_secret()),
-            ("SLACK_BOT_TOKEN", slack.bot_token()),
-            ("SLACK_API_BASE_URL", slack.api_base_url()),
+        let mut settings = BTreeMap::from([
             ("TELEGRAM_BOT_TOKEN", telegram.bot_token()),
             ("TELEGRAM_WEBHOOK_SECRET", telegram.webhook_secret()),
             ("TELEGRAM_API_BASE_URL", telegram.api_base_url()),
@@ -46,6 +43,7 @@ impl Dev {
             ("THREADLINE_LOG", "debug".to_owned()),
             ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
         ]);
+        settings.extend(slack.settings());
         let (backend, dir) = (Backend::start().await, TempDir::new().unwrap());
         let dev = Self { slack, telegram, backend, settings, port: 0, url: String::new(), child: None, dir };
         let model = format!("provider = \"openai\"\nname = \"test\"\nbase_url = \"{}/v1\"", dev.backend.url);

@@ -25,6 +25,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use axum::Router;
 use axum::http::{Request, Response};
 use bytes::Bytes;
+use futures::FutureExt;
 
 pub use directory::{App, ChannelKind, Installation, ids};
 pub use events::{Delivery, Event};
@@ -35,6 +36,7 @@ pub use setup::{PairOrder, Settings};
 pub(crate) use state::State;
 pub use status::{Status, StatusChange};
 
+use crate::endpoint::Handler;
 use crate::traffic::lock;
 use crate::{Options, Traffic, endpoint};
 
@@ -92,6 +94,15 @@ impl Slack {
     /// If a fault dropped the connection.
     pub async fn call(&self, request: Request<Bytes>) -> io::Result<Response<Bytes>> {
         endpoint::call(self.router.get_or_init(|| self.router()).clone(), request).await
+    }
+
+    /// [`call`](Self::call) as a value, for a client to use in place of the network.
+    pub fn transport(&self) -> Arc<Handler> {
+        let slack = self.clone();
+        Arc::new(move |request| {
+            let slack = slack.clone();
+            async move { slack.call(request).await }.boxed()
+        })
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

@@ -77,6 +77,15 @@ impl Slack {
         self.installation(ids::APP, ids::TEAM).map(|installation| installation.bot_token).unwrap_or_default()
     }
 
+    /// What a bot needs to be the default app, by the names of its environment variables.
+    pub fn settings(&self) -> [(&'static str, String); 3] {
+        [
+            ("SLACK_SIGNING_SECRET", self.signing_secret()),
+            ("SLACK_BOT_TOKEN", self.bot_token()),
+            ("SLACK_API_BASE_URL", self.api_base_url()),
+        ]
+    }
+
     /// Sets the default app's request URL.
     pub fn connect(&self, endpoint: Endpoint) {
         self.connect_app(ids::APP, endpoint);

@@ -29,6 +29,10 @@ async fn faults_hit_calls_in_turn_and_only_some_store_the_post() {
     }
     assert_eq!(statuses(&bot, 7).await, [429, 503, 200, 0, 500, 0, 200]);
     assert_eq!((bot.slack.history(ids::GENERAL).len(), bot.slack.call_count(POST)), (3, 7));
+
+    bot.slack.inject(POST, Fault::Dropped, When::Always);
+    bot.slack.clear_faults();
+    assert_eq!(statuses(&bot, 1).await, [200]);
 }
 
 #[tokio::test(start_paused = true)]

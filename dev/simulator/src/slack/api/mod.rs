@@ -217,7 +217,9 @@ fn dispatch(
     args: &Value,
     sent_json: bool,
 ) -> Result<Answer, Refusal> {
-    let (handler, scope, per_minute, bodies) = method(name).ok_or("unknown_method")?;
+    let (handler, scope, per_minute, bodies) = method(name).ok_or_else(|| {
+        Refusal::because("unknown_method", "[ERROR] the simulator lacks this method".into())
+    })?;
     let bot = authenticate(state, token)?;
     if let Some(seconds) = throttle(state, &bot, name, per_minute) {
         return Ok((DIALECT.rate_limited)(seconds));
