@@ -6,8 +6,8 @@ pub async fn triage(cx: HookContext, message: IncomingMessage) -> Result<Verdict
     if ["SEV1", "SEV2"].iter().any(|severity| message.words.to_uppercase().starts_with(severity)) {
         return Ok(Verdict::accept().with_context("This reports an incident. Suggest first steps."));
     }
-    // This one hook decides on mentions and direct messages too.
-    let is_direct = message.raw["channel_type"] == "im";
+    // This one hook decides on mentions and direct messages too, Slack's and Telegram's.
+    let is_direct = message.raw["channel_type"] == "im" || message.raw["chat"]["type"] == "private";
     Ok(Verdict::accept_if(is_direct || cx.is_bot_mentioned() || cx.has_session().await?))
 }
 

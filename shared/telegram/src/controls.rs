@@ -4,8 +4,6 @@ use threadline_protocol::{Choice, RequestId};
 
 use crate::Address;
 
-pub const CALLBACK_DATA_MAX_BYTES: usize = 64;
-
 const CALLBACK_PREFIX: &str = "tl/";
 const REFERENCE_PREFIX: &str = "ref ";
 
@@ -36,7 +34,7 @@ impl From<Press> for Choice {
 }
 
 impl Control {
-    /// The button's `callback_data`. It fits, as chat ids have at most 52 bits and topic ids 32.
+    /// The button's `callback_data`. It fits 64 bytes, as chat ids have at most 52 bits and topic ids 32.
     pub fn encode(&self) -> String {
         let press = match self.press {
             Press::Approve => "y".to_owned(),
@@ -94,6 +92,7 @@ fn request_id(text: &str) -> Option<RequestId> {
 mod tests {
     use super::*;
 
+    const CALLBACK_DATA_MAX_BYTES: usize = 64;
     const LARGEST: Address = Address { chat: -(1 << 52), topic: Some(u32::MAX as i64) };
 
     #[test]

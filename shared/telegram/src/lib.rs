@@ -6,7 +6,7 @@ mod split;
 mod update;
 
 pub use address::{Address, principal, user_of};
-pub use controls::{CALLBACK_DATA_MAX_BYTES, Control, Press, Prompt};
+pub use controls::{Control, Press, Prompt};
 pub use split::{MESSAGE_MAX_UTF16, split};
 pub use update::{Callback, Command, File, Message, Update, UpdateKind, User};
 

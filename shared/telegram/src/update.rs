@@ -39,7 +39,8 @@ pub struct Message {
     /// The chat has a public username, so anyone can read it.
     pub in_public_chat: bool,
     pub from: User,
-    /// The text or caption, with the targets of its links. A sticker or a location is described.
+    /// The text or caption, with the targets of its links and where it was forwarded from. A sticker, a
+    /// location, a contact, a poll or a die is described.
     pub text: String,
     pub files: Vec<File>,
     /// The author and text of the message that this replies to.
@@ -77,9 +78,11 @@ pub struct Command<'a> {
 impl Update {
     /// `None` when there is no `update_id`.
     pub fn read(update: &Value) -> Option<Self> {
+        // A live location is edited every few seconds, for hours.
+        let edited = Some(&update["edited_message"]).filter(|message| message["location"].is_null());
         let kind = None
             .or_else(|| Message::read(&update["message"]).map(UpdateKind::Message))
-            .or_else(|| Message::read(&update["edited_message"]).map(UpdateKind::Edit))
+            .or_else(|| Message::read(edited?).map(UpdateKind::Edit))
             .or_else(|| Callback::read(&update["callback_query"]).map(UpdateKind::Callback));
         Some(Self { id: update["update_id"].as_i64()?, kind: kind.unwrap_or(UpdateKind::Other) })
     }
@@ -189,11 +192,41 @@ fn text(message: &Value) -> String {
     let written = message["text"].as_str().or(message["caption"].as_str()).map(str::to_owned);
     let links =
         entities(message).filter_map(|entity| entity["url"].as_str()).map(|url| format!("Link: {url}"));
-    let sticker =
-        message.get("sticker").map(|it| format!("Sticker: {}", it["emoji"].as_str().unwrap_or("?")));
-    let location =
-        message.get("location").map(|at| format!("Location: {}, {}", at["latitude"], at["longitude"]));
-    written.into_iter().chain(links).chain(sticker).chain(location).collect::<Vec<_>>().join("\n")
+    let lines: Vec<_> =
+        forwarded(message).into_iter().chain(written).chain(links).chain(described(message)).collect();
+    lines.join("\n")
+}
+
+/// It comes first, so that somebody else's words pass neither for the sender's nor for a command.
+fn forwarded(message: &Value) -> Option<String> {
+    let origin = message.get("forward_origin")?;
+    let names = [
+        &origin["sender_user"]["first_name"],
+        &origin["sender_user_name"],
+        &origin["sender_chat"]["title"],
+        &origin["chat"]["title"],
+    ];
+    Some(format!("Forwarded from {}:", names.into_iter().find_map(Value::as_str).unwrap_or("someone")))
+}
+
+/// A line for each thing that is neither text nor a file.
+fn described(message: &Value) -> impl Iterator<Item = String> {
+    const THINGS: [(&str, &str, &[&str]); 6] = [
+        ("sticker", "Sticker", &["emoji"]),
+        ("venue", "Place", &["title", "address"]),
+        ("location", "Location", &["latitude", "longitude"]),
+        ("contact", "Contact", &["first_name", "last_name", "phone_number"]),
+        ("poll", "Poll", &["question"]),
+        ("dice", "Die", &["emoji", "value"]),
+    ];
+    THINGS.into_iter().filter_map(|(field, name, parts)| {
+        let thing = message.get(field).filter(|thing| thing.is_object())?;
+        let options = thing["options"].as_array().into_iter().flatten().map(|option| &option["text"]);
+        let parts = parts.iter().map(|part| &thing[part]).chain(options).filter(|part| !part.is_null());
+        let parts: Vec<_> =
+            parts.map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned)).collect();
+        Some(format!("{name}: {}", parts.join(", ")))
+    })
 }
 
 fn files(message: &Value) -> Vec<File> {
@@ -271,6 +304,34 @@ mod tests {
         let sizes = json!([{"file_id": "big", "width": 800}, {"file_id": "small", "width": 90}]);
         let photo = message(json!({"photo": sizes, "caption": "What is it?"}));
         assert_eq!((photo.files.len(), &*photo.files[0].id, &*photo.text), (1, "big", "What is it?"));
+    }
+
+    #[test]
+    fn what_is_neither_text_nor_a_file_is_described() {
+        for (fields, text) in [
+            (json!({"sticker": {"emoji": "👍"}}), "Sticker: 👍"),
+            (json!({"location": {"latitude": 48.5, "longitude": 2}}), "Location: 48.5, 2"),
+            (json!({"contact": {"first_name": "Ben", "phone_number": "+331"}}), "Contact: Ben, +331"),
+            (json!({"poll": {"question": "Ship?", "options": [{"text": "Yes"}]}}), "Poll: Ship?, Yes"),
+        ] {
+            assert_eq!(message(fields).text, text);
+        }
+    }
+
+    #[test]
+    fn a_forwarded_message_names_its_author_and_is_no_command() {
+        let forward = message(json!({"text": "/reset", "forward_origin": {"sender_user_name": "Ben"}}));
+        assert_eq!((&*forward.text, forward.command()), ("Forwarded from Ben:\n/reset", None));
+    }
+
+    #[test]
+    fn a_live_location_that_moves_is_no_edit() {
+        let edited = |field: &str, value: Value| {
+            let message = json!({"message_id": 1, "chat": {"id": 7}, "from": {"id": 7}, field: value});
+            Update::read(&json!({"update_id": 1, "edited_message": message})).unwrap().kind
+        };
+        assert!(matches!(edited("text", json!("new")), UpdateKind::Edit(_)));
+        assert_eq!(edited("location", json!({"latitude": 1, "longitude": 2})), UpdateKind::Other);
     }
 
     #[test]
