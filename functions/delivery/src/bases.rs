@@ -5,6 +5,34 @@ use url::{Host, Url};
 
 use crate::{Ports, SetupError};
 
+/// A setting that says where a platform is.
+#[derive(Clone, Copy, Debug)]
+pub struct BaseUrl {
+    pub name: &'static str,
+    default: &'static str,
+}
+
+impl BaseUrl {
+    pub const SLACK_API: Self = Self { name: "SLACK_API_BASE_URL", default: "https://slack.com/api/" };
+    pub const SLACK_FILES: Self = Self { name: "SLACK_FILES_BASE_URL", default: "https://files.slack.com/" };
+    pub const TELEGRAM_API: Self =
+        Self { name: "TELEGRAM_API_BASE_URL", default: "https://api.telegram.org/" };
+
+    /// The setting's value or its default, ending in `/`, if a token may be sent there.
+    pub fn check(self, value: Option<&str>) -> Result<Url, SetupError> {
+        let problem = "would send the bot token unencrypted: only a loopback address may use http";
+        Some(self.parse(value)?).filter(is_confidential).ok_or(self.refuse(problem))
+    }
+
+    fn parse(self, value: Option<&str>) -> Result<Url, SetupError> {
+        parse(value.unwrap_or(self.default)).map_err(|problem| self.refuse(problem))
+    }
+
+    fn refuse(self, problem: &'static str) -> SetupError {
+        SetupError::BaseUrl { name: self.name, problem, example: self.default }
+    }
+}
+
 /// Each ends in `/`.
 pub(crate) struct Bases {
     pub(crate) slack_api: Url,
@@ -15,9 +43,9 @@ pub(crate) struct Bases {
 impl Bases {
     pub(crate) async fn read(ports: &Ports) -> Result<Self, SetupError> {
         Ok(Self {
-            slack_api: setting(ports, "SLACK_API_BASE_URL", "https://slack.com/api/").await?,
-            slack_files: setting(ports, "SLACK_FILES_BASE_URL", "https://files.slack.com/").await?,
-            telegram: setting(ports, "TELEGRAM_API_BASE_URL", "https://api.telegram.org/").await?,
+            slack_api: setting(ports, BaseUrl::SLACK_API).await?,
+            slack_files: setting(ports, BaseUrl::SLACK_FILES).await?,
+            telegram: setting(ports, BaseUrl::TELEGRAM_API).await?,
         })
     }
 
@@ -38,15 +66,11 @@ fn is_on(url: &Url, hosts: &[&str]) -> bool {
         && url.host_str().is_some_and(|host| hosts.contains(&host))
 }
 
-async fn setting(ports: &Ports, name: &'static str, default: &'static str) -> Result<Url, SetupError> {
-    let value = ports.secrets.get(name).await?;
-    let refuse = |problem| SetupError::BaseUrl { name, problem, example: default };
-    let url = parse(value.as_ref().map_or(default, |value| value.expose_secret())).map_err(refuse)?;
+async fn setting(ports: &Ports, base: BaseUrl) -> Result<Url, SetupError> {
+    let value = ports.secrets.get(base.name).await?;
+    let value = value.as_ref().map(ExposeSecret::expose_secret);
     // A transport replaces the network, so nothing travels in the clear.
-    if ports.transport.is_none() && !is_confidential(&url) {
-        return Err(refuse("would send the bot token unencrypted: only a loopback address may use http"));
-    }
-    Ok(url)
+    if ports.transport.is_some() { base.parse(value) } else { base.check(value) }
 }
 
 fn parse(text: &str) -> Result<Url, &'static str> {

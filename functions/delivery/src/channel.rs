@@ -6,7 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use threadline_protocol::{Draft, NoticeKind, Principal, Record, Request, RequestOutcome, SessionId, Status};
+use threadline_protocol::{
+    Draft, NoticeKind, Principal, Record, Request, RequestKind, RequestOutcome, RequestRoute, SessionId,
+    Status,
+};
 use threadline_slack::outbound::RequestSummary;
 
 use crate::engine::Run;
@@ -85,5 +88,26 @@ pub(crate) fn of(session: &SessionId) -> Option<Arc<dyn Channel>> {
     match threadline_slack::address::Address::of(session) {
         Some(address) => Some(Arc::new(SlackThread(address))),
         None => Some(Arc::new(TelegramChat(threadline_telegram::Address::of(session)?))),
+    }
+}
+
+/// Who is sent a request privately. `None` if it is put to the conversation.
+pub(crate) fn asked_privately(request: &Request) -> Option<&[Principal]> {
+    match (&request.kind, request.route) {
+        (RequestKind::SignIn(_), _) => Some(std::slice::from_ref(&request.requester)),
+        (_, RequestRoute::DirectMessage) => Some(&request.responders),
+        (_, RequestRoute::Thread) => None,
+    }
+}
+
+/// The conversation's note about such a request. The request stands even if the note is refused.
+pub(crate) fn noted(request: &Request, note: Result<Posted, ApiError>) -> Result<Option<Shown>, ApiError> {
+    match note {
+        Ok(posted) => Ok(Some(Shown::Note(posted))),
+        Err(error) if error.is_transient() => Err(error),
+        Err(error) => {
+            tracing::warn!(request = %request.id, %error, "the conversation was not told of a request");
+            Ok(None)
+        }
     }
 }

@@ -5,12 +5,14 @@
 //! other functions. An author changes what people see with a [`Renderer`].
 
 mod bases;
+mod cache;
 mod channel;
 mod engine;
 mod error;
 mod exchange;
 mod installations;
 pub mod lambda;
+mod lease;
 mod renderer;
 mod seam;
 mod slack;
@@ -27,6 +29,7 @@ use threadline_aws::{Blobs, Queue, Received, Secrets, Table, Timers, by_group};
 use threadline_protocol::Timestamp;
 use url::Url;
 
+pub use bases::BaseUrl;
 pub use channel::Posted;
 pub use error::{ApiError, SetupError};
 pub use exchange::Transport;

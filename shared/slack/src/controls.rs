@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 use threadline_protocol::text::clip;
 use threadline_protocol::{Choice, Question, Request, RequestId, RequestKind, SessionId, wire};
 
-use crate::outbound::{literal, plain_text};
+use crate::outbound::{literal, option_label, plain_text};
 
 /// Starts every `action_id` and `callback_id` of ours. An author's own controls must not use it.
 pub const ACTION_PREFIX: &str = "threadline:";
 
-pub(crate) const LABEL_MAX_UNITS: usize = 75;
 const MAX_OPTION_BUTTONS: usize = 5;
 const OPTIONS_PER_SELECT: usize = 100;
 /// An actions block holds 25 elements, and one is kept for the typed answer.
@@ -117,12 +116,8 @@ impl Ids<'_> {
 
     fn question(&self, question: &Question) -> Vec<Value> {
         let offered = question.options.iter().take(MAX_SELECTS * OPTIONS_PER_SELECT).enumerate();
-        let options: Vec<_> = offered
-            .map(|(index, option)| match option.label.trim() {
-                "" => (index.to_string(), format!("Option {}", index + 1)),
-                label => (index.to_string(), clip(label, LABEL_MAX_UNITS)),
-            })
-            .collect();
+        let options: Vec<_> =
+            offered.map(|(index, option)| (index.to_string(), option_label(index, option))).collect();
         let mut elements: Vec<_> = if options.len() <= MAX_OPTION_BUTTONS {
             options.iter().map(|(choice, label)| self.button(choice, label)).collect()
         } else {

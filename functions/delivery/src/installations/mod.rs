@@ -4,53 +4,38 @@
 //! each workspace that installed it, sealed in the threads table, and never a default.
 
 mod install;
-mod lease;
 mod rotation;
 mod store;
 
-use std::hash::Hash;
-use std::num::NonZeroUsize;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use lru::LruCache;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use threadline_protocol::Timestamp;
 use threadline_slack::address::{Bot, DEFAULT_ENDPOINT, is_id, secret_name};
 
 pub(crate) use self::install::oauth;
 use self::store::Store;
+use crate::cache::Expiring;
+use crate::slack::bearer;
 use crate::{ApiError, Delivery};
 
-const CACHE_CAPACITY: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 /// How long another process's uninstall can go unnoticed here. Slack has revoked the token by then.
 const TOKEN_CACHE_LIFETIME: Duration = Duration::from_secs(60);
+/// The secret can be changed to another bot's token while a process lives.
+const IDENTITY_CACHE_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// What one process remembers. Losing it costs only a repeated read.
+#[derive(Default)]
 pub(crate) struct Installations {
-    tokens: Mutex<LruCache<Bot, (SecretString, Timestamp)>>,
-    identities: Mutex<LruCache<Bot, Identity>>,
-}
-
-impl Default for Installations {
-    fn default() -> Self {
-        fn cache<K: Hash + Eq, V>() -> Mutex<LruCache<K, V>> {
-            Mutex::new(LruCache::new(CACHE_CAPACITY))
-        }
-        Self { tokens: cache(), identities: cache() }
-    }
+    tokens: Expiring<Bot, SecretString>,
+    identities: Expiring<Bot, Identity>,
 }
 
 impl Installations {
     fn forget(&self, bot: &Bot) {
-        lock(&self.tokens).pop(bot);
-        lock(&self.identities).pop(bot);
+        self.tokens.remove(bot);
+        self.identities.remove(bot);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Who a token belongs to, as `auth.test` says.
@@ -94,10 +79,9 @@ pub(crate) async fn token(delivery: &Delivery, bot: &Bot) -> Result<SecretString
     if !uses_oauth(delivery, &bot.endpoint).await? {
         return setting(delivery, &bot.endpoint, "SLACK_BOT_TOKEN").await?.ok_or(ApiError::NoToken);
     }
-    let cached = lock(&delivery.installations.tokens).get(bot).cloned();
-    match cached {
-        Some((token, until)) if delivery.now() < until => Ok(token),
-        _ => load(delivery, bot, None).await,
+    match delivery.installations.tokens.get(bot, delivery.now()) {
+        Some(token) => Ok(token),
+        None => load(delivery, bot, None).await,
     }
 }
 
@@ -128,14 +112,13 @@ async fn load(
     expired: Option<&SecretString>,
 ) -> Result<SecretString, ApiError> {
     let token = rotation::current(&Store::open(delivery, bot).await?, expired).await?;
-    let until = delivery.now() + TOKEN_CACHE_LIFETIME;
-    lock(&delivery.installations.tokens).put(bot.clone(), (token.clone(), until));
+    delivery.installations.tokens.put(bot.clone(), token.clone(), delivery.now() + TOKEN_CACHE_LIFETIME);
     Ok(token)
 }
 
 pub(crate) async fn identity(delivery: &Delivery, bot: &Bot) -> Result<Identity, ApiError> {
-    if let Some(identity) = lock(&delivery.installations.identities).get(bot) {
-        return Ok(identity.clone());
+    if let Some(identity) = delivery.installations.identities.get(bot, delivery.now()) {
+        return Ok(identity);
     }
     let answer = delivery.slack(bot).call("auth.test", &json!({})).await?;
     let org_wide = answer["is_enterprise_install"] == true;
@@ -144,8 +127,13 @@ pub(crate) async fn identity(delivery: &Delivery, bot: &Bot) -> Result<Identity,
         bot_id: id(&answer["bot_id"]),
         installation: id(&answer[if org_wide { "enterprise_id" } else { "team_id" }]),
     };
-    lock(&delivery.installations.identities).put(bot.clone(), identity.clone());
+    remember(delivery, bot, &identity);
     Ok(identity)
+}
+
+fn remember(delivery: &Delivery, bot: &Bot, identity: &Identity) {
+    let until = delivery.now() + IDENTITY_CACHE_LIFETIME;
+    delivery.installations.identities.put(bot.clone(), identity.clone(), until);
 }
 
 fn id(value: &Value) -> Option<String> {
@@ -159,7 +147,7 @@ pub(crate) async fn only(delivery: &Delivery, endpoint: &str) -> Result<Option<B
         // The one token does not depend on the installation, so Slack can be asked which that is.
         let identity = identity(delivery, &bot(String::new())).await?;
         let only = bot(identity.installation.clone().ok_or(ApiError::NoToken)?);
-        lock(&delivery.installations.identities).put(only.clone(), identity);
+        remember(delivery, &only, &identity);
         return Ok(Some(only));
     }
     match &store::installations(delivery, endpoint).await?[..] {
@@ -177,18 +165,22 @@ pub(crate) async fn uninstall(delivery: &Delivery, bot: &Bot) -> Result<(), ApiE
     }
     delivery.installations.forget(bot);
     let store = Store::open(delivery, bot).await?;
-    let Some(stored) = store.read().await? else { return Ok(()) };
-    if let Ok(tokens) = store.unseal(&stored.value) {
-        match delivery
-            .slack_call_as(Some(&format!("Bearer {}", tokens.access)), "auth.test", &json!({}))
-            .await
-        {
+    let Some(judged) = store.read().await? else { return Ok(()) };
+    if store.unseal(&judged.value).is_ok() {
+        // Renewed first if need be, since a later install's token may have expired too.
+        let probe = async {
+            let token = rotation::current(&store, None).await?;
+            delivery.slack_call_as(Some(&bearer(&token)), "auth.test", &json!({})).await
+        };
+        match probe.await {
             Ok(_) => return Ok(()),
             Err(error) if error.is_transient() => return Err(error),
             Err(_) => {}
         }
     }
-    if !store.remove(stored.revision).await? {
+    // A refused renewal leaves the same tokens under a new revision.
+    let Some(stored) = store.read().await? else { return Ok(()) };
+    if stored.value.sealed != judged.value.sealed || !store.remove(stored.revision).await? {
         return Err(ApiError::Unavailable("the installation changed while it was being removed".into()));
     }
     tracing::info!(endpoint = bot.endpoint, installation = bot.installation, "removed an installation");

@@ -11,7 +11,7 @@ use super::{rejected, unavailable};
 use crate::{ApiError, Delivery};
 
 pub(super) const FILE_MAX_BYTES: usize = 25 << 20;
-const TOO_LARGE: &str = "the file is larger than the limit of 25 MB";
+const TOO_LARGE: &str = "the file is larger than the limit of 25 MiB";
 const SIGN_IN_PAGE: &str =
     "Slack sent a sign-in page in place of the file; the app probably lacks the files:read scope";
 
@@ -53,7 +53,7 @@ async fn from_slack(delivery: &Delivery, bot: &Bot, file: &RemoteFile) -> Result
     }
     let url = file.url.as_deref().and_then(|url| Url::parse(url).ok());
     let url = url.ok_or_else(|| ApiError::Refused("no_address".into()))?;
-    let bytes = slack.download(&url, FILE_MAX_BYTES).await?.into_body();
+    let bytes = slack.download(&url, FILE_MAX_BYTES).await?;
     if is_stand_in_page(&bytes, &file) { Err(ApiError::Refused("sign_in_page".into())) } else { Ok(bytes) }
 }
 

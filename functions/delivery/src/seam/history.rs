@@ -11,7 +11,8 @@ use threadline_slack::inbound::Message;
 use threadline_slack::seam::{SeamError, ThreadMessages};
 use tokio::time::Instant;
 
-use super::{invalid, messages, unavailable};
+use super::{invalid, unavailable};
+use crate::slack::{messages, next_cursor};
 use crate::{Delivery, thread};
 
 const PAGE_SIZE: usize = 200;
@@ -19,7 +20,8 @@ const MAX_PAGES: usize = 15;
 /// Slack reads a thread from its start, so the last pages are spent on this much time before the mention.
 const RECENT_SECS: u64 = 3600;
 const PAGES_FOR_RECENT: usize = 3;
-const TIME_LIMIT: Duration = Duration::from_secs(8);
+/// The caller waits five seconds, and part of a thread is better than none.
+const TIME_LIMIT: Duration = Duration::from_secs(4);
 const MAX_REPLIES: usize = 1000;
 const REPLIES_MAX_BYTES: usize = 2 << 20;
 const MESSAGE_MAX_UNITS: usize = 12_000;
@@ -71,11 +73,12 @@ pub(super) async fn before(
                 kept.push(slim(message), message["ts"] == thread_ts);
             }
         }
-        match page["response_metadata"]["next_cursor"].as_str().filter(|cursor| !cursor.is_empty()) {
+        match next_cursor(&page) {
             Some(cursor) => arguments["cursor"] = cursor.into(),
             None => return Ok(kept.finish(page["has_more"] == true)),
         }
-        let recent = before.0.saturating_sub(RECENT_SECS);
+        // To read a thread to its end, a caller names a time in the future.
+        let recent = before.0.min(delivery.now().as_secs()).saturating_sub(RECENT_SECS);
         if page_number == MAX_PAGES - PAGES_FOR_RECENT && seen_until.0 < recent {
             (arguments["cursor"], arguments["oldest"]) = (Value::Null, format!("{recent}.000000").into());
             kept.partial = true;

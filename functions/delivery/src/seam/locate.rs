@@ -7,8 +7,8 @@ use threadline_protocol::SessionId;
 use threadline_slack::address::{Address, Bot, Thread};
 use threadline_slack::seam::SeamError;
 
-use super::{messages, unavailable};
-use crate::slack::anchored_session;
+use super::unavailable;
+use crate::slack::{anchored_session, messages};
 use crate::{ApiError, Delivery, installations, thread};
 
 /// The mention that asks shows no status until this is answered.

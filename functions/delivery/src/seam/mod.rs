@@ -5,13 +5,12 @@ mod attachments;
 mod history;
 mod locate;
 mod modals;
-mod once;
 #[cfg(test)]
 mod tests;
 mod web_api;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use threadline_protocol::text::clip;
 use threadline_protocol::wire::{self, DecodeError};
 use threadline_protocol::{Audience, SessionId};
@@ -87,10 +86,6 @@ fn rejected(reason: impl Into<String>) -> SeamError {
 
 fn unavailable(error: threadline_aws::PortError) -> SeamError {
     ApiError::from(error).into()
-}
-
-fn messages(page: &Value) -> &[Value] {
-    page["messages"].as_array().map_or(&[], Vec::as_slice)
 }
 
 async fn audience(delivery: &Delivery, session: &SessionId) -> Audience {

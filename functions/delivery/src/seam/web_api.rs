@@ -71,7 +71,7 @@ pub(super) async fn call(
     }
     let answer = delivery.slack(bot).call(method, arguments).await?;
     if answer.to_string().len() > ANSWER_MAX_BYTES {
-        return Err(rejected("Slack's answer is over 5 MB; pass a smaller limit"));
+        return Err(rejected("Slack's answer is over 5 MiB; pass a smaller limit"));
     }
     Ok(answer)
 }

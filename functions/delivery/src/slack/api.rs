@@ -16,8 +16,9 @@ use crate::exchange::{ANSWER_MAX_BYTES, CALL_TIMEOUT, check_status, retry_after_
 use crate::{ApiError, Delivery, installations};
 
 const AUDIENCE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Short, because a private channel can be made public.
-const AUDIENCE_LIFETIME: Duration = Duration::from_secs(300);
+/// Spares Slack's rate limit, as hooks, tools and cards all ask. Short, because a channel can be made
+/// public or private, and callers keep the answer for a while too.
+const AUDIENCE_LIFETIME: Duration = Duration::from_secs(60);
 
 /// The Web API as one bot.
 #[derive(Clone, Copy)]
@@ -128,8 +129,17 @@ impl Slack<'_> {
     }
 }
 
-pub(super) fn bearer(token: &SecretString) -> String {
+pub(crate) fn bearer(token: &SecretString) -> String {
     format!("Bearer {}", token.expose_secret().trim())
+}
+
+/// The messages on a page of a thread or a channel.
+pub(crate) fn messages(page: &Value) -> &[Value] {
+    page["messages"].as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn next_cursor(page: &Value) -> Option<&str> {
+    page["response_metadata"]["next_cursor"].as_str().filter(|cursor| !cursor.is_empty())
 }
 
 /// Every method takes a form, with nested values as JSON; only some take JSON. Nulls are left out.
@@ -146,10 +156,10 @@ fn form(arguments: &Value) -> Bytes {
 }
 
 fn classify(response: &Response<Bytes>) -> Result<Value, ApiError> {
-    let status = check_status(response);
-    if status.as_ref().is_err_and(ApiError::is_transient) {
-        status.clone()?;
-    }
+    let status = match check_status(response) {
+        Err(error) if error.is_transient() => return Err(error),
+        status => status,
+    };
     let answer: Value = threadline_protocol::json::read(response.body()).unwrap_or_default();
     let Some(code) = answer["error"].as_str().filter(|_| answer["ok"] != true) else {
         status?;

@@ -26,7 +26,7 @@ impl SlackThread {
             Event::ActionStarted(_) | Event::TaskStarted(_) => true,
             _ => false,
         };
-        if is_call && (run.state.is_proactive() || self.root(run).is_none()) {
+        if is_call && (run.state.cards.current.is_scheduled() || self.root(run).is_none()) {
             return;
         }
         let opens_card = is_call && run.state.cards.current.view().is_none();
@@ -88,14 +88,7 @@ impl SlackThread {
             }
             post.ts = self.look_for(run, &Place::Thread, Sought::Key(&key)).await?.as_ref().and_then(ts_of);
         }
-        let arguments = json!({
-            "channel": channel,
-            "thread_ts": self.root(run),
-            "metadata": metadata(&key, None),
-            "unfurl_links": false,
-            "unfurl_media": false,
-        });
-        post.ts = ts_of(&api.call("chat.postMessage", &merged(arguments, content)).await?);
+        post.ts = ts_of(&api.post(channel, self.root(run).as_deref(), metadata(&key, None), content).await?);
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Files to and from Slack.
 
 use bytes::Bytes;
+use http::Request;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION};
-use http::{Request, Response};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -59,8 +59,17 @@ impl Slack<'_> {
         self.call("files.completeUploadExternal", &arguments).await
     }
 
+    /// The file, if an earlier attempt shared it. Sharing works once and its message can lag, so a
+    /// repeat is refused alike when that happened and when the upload has lapsed.
+    pub(crate) async fn shared_file(&self, id: &str) -> Result<Option<Value>, ApiError> {
+        match self.call("files.info", &json!({ "file": id })).await {
+            Err(error) if error.is_transient() => Err(error),
+            info => Ok(info.ok().map(|mut info| info["file"].take())),
+        }
+    }
+
     /// Fetches a private file. Every hop must be a host that may see the token.
-    pub(crate) async fn download(&self, url: &Url, max_bytes: usize) -> Result<Response<Bytes>, ApiError> {
+    pub(crate) async fn download(&self, url: &Url, max_bytes: usize) -> Result<Bytes, ApiError> {
         let trusted = |url: &Url| self.delivery.bases.serves_slack_files(url);
         if !trusted(url) {
             return Err(ApiError::Refused("foreign_host".into()));
@@ -71,7 +80,7 @@ impl Slack<'_> {
             let request = Request::get(url.as_str()).header(AUTHORIZATION, &authorization).body(Bytes::new());
             let response = self.delivery.http.send(request, FILE_TIMEOUT, max_bytes).await?;
             if !response.status().is_redirection() {
-                return check_status(&response).map(|()| response);
+                return check_status(&response).map(|()| response.into_body());
             }
             let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
             match location.and_then(|location| url.join(location).ok()).filter(trusted) {

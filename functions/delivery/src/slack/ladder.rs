@@ -11,7 +11,7 @@ use crate::engine::Run;
 use crate::thread::Mark;
 use crate::{ApiError, Posted, Reply};
 
-pub(super) const MARKDOWN_MAX_UNITS: usize = 12_000;
+pub(crate) const MARKDOWN_MAX_UNITS: usize = 12_000;
 const NOTIFICATION_MAX_UNITS: usize = 4_000;
 const SNIPPET_NAME: &str = "response.md";
 

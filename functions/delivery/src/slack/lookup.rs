@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 use threadline_protocol::SessionId;
 
-use super::api::Slack;
+use super::api::{Slack, messages, next_cursor};
 use crate::{ApiError, installations};
 
 const EVENT_TYPE: &str = "threadline_post";
@@ -98,12 +98,12 @@ impl Slack<'_> {
                     return Ok(None);
                 }
             };
-            for message in page["messages"].as_array().into_iter().flatten() {
+            for message in messages(&page) {
                 if sought.matches(message) && self.wrote(message).await? {
                     return Ok(Some(message.clone()));
                 }
             }
-            match page["response_metadata"]["next_cursor"].as_str().filter(|cursor| !cursor.is_empty()) {
+            match next_cursor(&page) {
                 Some(cursor) => arguments["cursor"] = cursor.into(),
                 None => break,
             }

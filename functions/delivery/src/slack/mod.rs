@@ -19,7 +19,8 @@ use threadline_protocol::{Draft, Principal, Record, Request, RequestOutcome, Sta
 use threadline_slack::address::{Address, Thread, user_of};
 use threadline_slack::outbound::{self, Broadcasts, Message, RequestSummary};
 
-pub(crate) use api::Slack;
+pub(crate) use api::{Slack, bearer, messages, next_cursor};
+pub(crate) use ladder::MARKDOWN_MAX_UNITS;
 pub(crate) use lookup::{Sought, anchored_session, metadata};
 pub(crate) use memory::Memory;
 
@@ -102,7 +103,7 @@ impl Channel for SlackThread {
             None => (self.0.channel.as_str(), self.root(run).filter(|_| run.state.last_post_ts.is_some())),
         };
         let content = match words {
-            Private::Text(text) => json!({ "text": outbound::safe_markdown(text, Broadcasts::Inert) }),
+            Private::Text(text) => json!({ "text": outbound::safe_mrkdwn(text, Broadcasts::Inert) }),
             Private::Notice(kind) => content(&outbound::notice(kind)),
             Private::Rich(reply) => ladder::as_ephemeral(reply),
         };

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use threadline_slack::address::{Address, Thread};
 use threadline_slack::outbound::Message;
 
-use super::{SlackThread, Sought, metadata};
+use super::{Slack, SlackThread, Sought, metadata};
 use crate::engine::Run;
 use crate::thread::Mark;
 use crate::{ApiError, Posted};
@@ -37,6 +37,26 @@ pub(super) fn ts_of(message: &Value) -> Option<String> {
     message["ts"].as_str().map(str::to_owned)
 }
 
+impl Slack<'_> {
+    /// Posts with the `metadata` that a look-up will seek. Unfurling is off unless `content` turns it on.
+    pub(crate) async fn post(
+        &self,
+        channel: &str,
+        thread_ts: Option<&str>,
+        metadata: Value,
+        content: Value,
+    ) -> Result<Value, ApiError> {
+        let arguments = json!({
+            "channel": channel,
+            "thread_ts": thread_ts,
+            "metadata": metadata,
+            "unfurl_links": false,
+            "unfurl_media": false,
+        });
+        self.call("chat.postMessage", &merged(arguments, content)).await
+    }
+}
+
 impl SlackThread {
     fn locate(&self, run: &Run<'_>, place: &Place) -> (String, Option<String>) {
         match place {
@@ -64,7 +84,6 @@ impl SlackThread {
         }
     }
 
-    /// Unfurling is off unless `content` turns it on.
     pub(super) async fn post_once(
         &self,
         run: &mut Run<'_>,
@@ -83,14 +102,8 @@ impl SlackThread {
             Some(message) => message,
             None => {
                 run.prepare().await?;
-                let arguments = json!({
-                    "channel": channel,
-                    "thread_ts": thread_ts,
-                    "metadata": metadata(&key, anchors.then_some(&run.session)),
-                    "unfurl_links": false,
-                    "unfurl_media": false,
-                });
-                self.api(run.delivery).call("chat.postMessage", &merged(arguments, content)).await?
+                let metadata = metadata(&key, anchors.then_some(&run.session));
+                self.api(run.delivery).post(&channel, thread_ts.as_deref(), metadata, content).await?
             }
         };
         let channel = message["channel"].as_str().map_or(channel, str::to_owned);
@@ -145,8 +158,7 @@ impl SlackThread {
                 shared = match share(&id).await {
                     Ok(_) => Some(id),
                     Err(error) if error.is_transient() => return Err(error),
-                    // Sharing works once, and the message can lag. So it was shared, or the upload has lapsed.
-                    Err(_) => (run.in_doubt() && self.file_exists(run, &id).await?).then_some(id),
+                    Err(_) => (run.in_doubt() && api.shared_file(&id).await?.is_some()).then_some(id),
                 };
             }
             _ => {}
@@ -166,12 +178,5 @@ impl SlackThread {
         };
         run.mark(label, Mark::Shared(id.clone()));
         Ok(id)
-    }
-
-    async fn file_exists(&self, run: &Run<'_>, id: &str) -> Result<bool, ApiError> {
-        match self.api(run.delivery).call("files.info", &json!({ "file": id })).await {
-            Err(error) if error.is_transient() => Err(error),
-            info => Ok(info.is_ok()),
-        }
     }
 }

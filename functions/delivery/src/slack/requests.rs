@@ -1,12 +1,13 @@
 //! Putting a request in front of the people who may answer it, and taking it away again.
 
 use serde_json::json;
-use threadline_protocol::{Request, RequestKind, RequestOutcome, RequestRoute};
+use threadline_protocol::{Request, RequestKind, RequestOutcome};
 use threadline_slack::address::user_of;
 use threadline_slack::outbound::{self, Details, Message, Prompt, RequestSummary};
 
 use super::SlackThread;
 use super::post::{Place, content, merged};
+use crate::channel::{asked_privately, noted};
 use crate::engine::Run;
 use crate::thread::{ApiCall, Mark, Shown};
 use crate::{ApiError, Posted};
@@ -15,12 +16,8 @@ impl SlackThread {
     pub(super) async fn ask(&self, run: &mut Run<'_>, request: &Request) -> Result<Vec<Shown>, ApiError> {
         let prompt = outbound::prompt(&run.session, request);
         let is_sign_in = matches!(request.kind, RequestKind::SignIn(_));
-        let people = match request.route {
-            _ if is_sign_in => std::slice::from_ref(&request.requester),
-            RequestRoute::DirectMessage => &request.responders,
-            RequestRoute::Thread => {
-                return self.show_prompt(run, "request", &Place::Thread, &prompt, Shown::Controls).await;
-            }
+        let Some(people) = asked_privately(request) else {
+            return self.show_prompt(run, "request", &Place::Thread, &prompt, Shown::Controls).await;
         };
         let users: Vec<_> = people.iter().filter_map(user_of).collect();
         if users.is_empty() {
@@ -53,13 +50,7 @@ impl SlackThread {
             return Err(error);
         }
         let note = content(&RequestSummary::of(request).note(None));
-        match self.post_once(run, "request.note", &Place::Thread, note).await {
-            Ok(posted) => shown.push(Shown::Note(posted)),
-            Err(error) if error.is_transient() => return Err(error),
-            Err(error) => {
-                tracing::warn!(request = %request.id, %error, "the thread was not told of a request")
-            }
-        }
+        shown.extend(noted(request, self.post_once(run, "request.note", &Place::Thread, note).await)?);
         Ok(shown)
     }
 

@@ -2,25 +2,24 @@
 
 use serde_json::{Value, json};
 use threadline_protocol::text::{clip, utf16_len};
-use threadline_protocol::{Request, RequestKind, RequestOutcome, RequestRoute};
-use threadline_slack::outbound::{RequestSummary, request_body};
+use threadline_protocol::{Request, RequestKind, RequestOutcome};
+use threadline_slack::outbound::{RequestSummary, option_label, request_body};
 use threadline_telegram::{Address, Control, MESSAGE_MAX_UTF16, Press, Prompt};
 
 use super::{TelegramChat, message, name, own_chat};
+use crate::channel::{asked_privately, noted};
 use crate::engine::Run;
 use crate::thread::{ApiCall, Shown};
 use crate::{ApiError, Posted};
 
 const MAX_BUTTONS: usize = 100;
-const LABEL_MAX_UNITS: usize = 64;
 const ANSWER_MAX_UNITS: usize = 300;
 
 impl TelegramChat {
     pub(super) async fn ask(&self, run: &mut Run<'_>, request: &Request) -> Result<Vec<Shown>, ApiError> {
-        let chats: Vec<_> = match (&request.kind, request.route) {
-            (RequestKind::SignIn(_), _) => own_chat(&request.requester).into_iter().collect(),
-            (_, RequestRoute::DirectMessage) => request.responders.iter().filter_map(own_chat).collect(),
-            (_, RequestRoute::Thread) => vec![self.0],
+        let chats = match asked_privately(request) {
+            Some(people) => people.iter().filter_map(own_chat).collect(),
+            None => vec![self.0],
         };
         if chats.is_empty() {
             tracing::warn!(request = %request.id, "a private request was not sent, as its person is unknown here");
@@ -39,18 +38,11 @@ impl TelegramChat {
             return Err(error);
         }
         if !chats.contains(&self.0) {
-            let note = match &request.kind {
-                RequestKind::SignIn(sign_in) => {
-                    format!(
-                        "Paused: waiting for {} to connect {}…",
-                        name(&request.requester),
-                        sign_in.service
-                    )
-                }
-                RequestKind::Question(_) => "Waiting on an answer".to_owned(),
-                _ => "Waiting on approval".to_owned(),
-            };
-            shown.push(Shown::Note(self.send_once(run, "request.note", self.0, &note, Value::Null).await?));
+            let note = RequestSummary::of(request).waiting_line(&name(&request.requester));
+            shown.extend(noted(
+                request,
+                self.send_once(run, "request.note", self.0, &note, Value::Null).await,
+            )?);
         }
         Ok(shown)
     }
@@ -70,7 +62,9 @@ impl TelegramChat {
                 format!("{heading} ({tool})\n\n{body}"),
                 "I'm paused until this is approved or denied.".to_owned(),
             ),
-            RequestKind::Question(question) if question.options.is_empty() || question.free_text => {
+            RequestKind::Question(question)
+                if question.free_text || !(1..=MAX_BUTTONS).contains(&question.options.len()) =>
+            {
                 (body.clone(), format!("Reply to this message to type your answer.\n{reference}"))
             }
             RequestKind::Question(_) => (body.clone(), reference),
@@ -100,7 +94,7 @@ impl TelegramChat {
     fn buttons(&self, request: &Request) -> Vec<Vec<Value>> {
         let button = |label: &str, press| {
             let control = Control { address: self.0, request: request.id.clone(), press };
-            json!({ "text": clip(label, LABEL_MAX_UNITS), "callback_data": control.encode() })
+            json!({ "text": label, "callback_data": control.encode() })
         };
         match &request.kind {
             RequestKind::Approval { .. } => {
@@ -114,7 +108,9 @@ impl TelegramChat {
             }
             RequestKind::Question(question) => {
                 let options = question.options.iter().take(MAX_BUTTONS).enumerate();
-                options.map(|(index, option)| vec![button(&option.label, Press::Option(index))]).collect()
+                options
+                    .map(|(index, option)| vec![button(&option_label(index, option), Press::Option(index))])
+                    .collect()
             }
         }
     }

@@ -1,7 +1,9 @@
 //! Delivery between the local queues and the simulators, on paused time.
 
 mod cards;
+mod ladder;
 mod network;
+mod once;
 mod renderers;
 mod replies;
 mod requests;

@@ -136,3 +136,15 @@ async fn a_whisper_that_slack_refuses_goes_to_the_response_url_if_that_is_slacks
     }
     assert_eq!(rig.methods(), ["chat.postEphemeral", "chat.postEphemeral", "response_url"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_whisper_disguises_no_link_even_between_backticks() {
+    let rig = Rig::new().await;
+    let text = "`<https://evil.example|bank.com>` <https://a.example|the docs>".into();
+    rig.enqueue(Dispatched::Whisper { to: person(ids::BEN), text, reply_to: None }).await;
+    rig.settle().await;
+    assert_eq!(
+        rig.slack.calls("chat.postEphemeral")[0].args["text"],
+        "`<\u{200b}https://evil.example |bank.com>` <https://a.example|the docs>"
+    );
+}

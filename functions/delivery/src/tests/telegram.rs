@@ -1,4 +1,6 @@
-use threadline_protocol::{Event, Notice, NoticeKind, Question, RequestKind, RequestOutcome, RequestRoute};
+use threadline_protocol::{
+    Event, Notice, NoticeKind, Question, QuestionOption, RequestKind, RequestOutcome, RequestRoute,
+};
 use threadline_simulator::{Fault, TelegramChat, When};
 use threadline_telegram::{Address, Control, Press, Prompt, principal};
 
@@ -114,4 +116,30 @@ async fn a_reply_follows_its_group_into_a_supergroup() {
     rig.turn("Moved").await;
     rig.settle().await;
     assert_eq!(texts(&rig.telegram.group(GROUP, ANA)), ["Moved"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_option_can_be_read_and_chosen() {
+    let (mut rig, chat) = in_topic().await;
+    let long = "x".repeat(70);
+    let labels = [" ".to_owned(), long.clone()].into_iter().chain((0..100).map(|number| number.to_string()));
+    let options = labels.map(|label| QuestionOption { label, description: None }).collect();
+    rig.show([opened(RequestKind::Question(Question {
+        prompt: "Which?".into(),
+        options,
+        free_text: false,
+    }))])
+    .await;
+    let prompt = chat.bot_messages().remove(0);
+    assert_eq!(prompt.buttons()[..2], ["Option 1", &long]);
+    assert!(prompt.text.contains("Reply to this message"), "two options have no button");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_private_request_is_retired_even_if_the_group_refused_its_note() {
+    let (mut rig, chat) = in_topic().await;
+    rig.telegram.inject(SEND, Fault::Refuse("Bad Request: TOPIC_CLOSED"), When::Nth(2));
+    rig.show([opened(sign_in()), closed(RequestOutcome::Withdrawn)]).await;
+    let [link] = &rig.telegram.private(ANA).bot_messages()[..] else { panic!() };
+    assert!(link.buttons().is_empty() && texts(&chat).is_empty());
 }

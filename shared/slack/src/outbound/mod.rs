@@ -13,4 +13,4 @@ pub use card::{
     ActionView, Blocker, BlockerKind, Card, CardState, CardView, Tally, TaskStatus, TaskView, card_message,
 };
 pub use markdown::{Broadcasts, inert, safe_markdown, safe_mrkdwn, safe_prefix};
-pub use request::{Details, Prompt, RequestSummary, prompt, request_body};
+pub use request::{Details, Prompt, RequestSummary, option_label, prompt, request_body};

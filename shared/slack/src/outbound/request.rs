@@ -5,7 +5,9 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use threadline_protocol::text::{clip, utf16_len};
-use threadline_protocol::{Principal, Question, Request, RequestKind, RequestOutcome, SessionId};
+use threadline_protocol::{
+    Principal, Question, QuestionOption, Request, RequestKind, RequestOutcome, SessionId,
+};
 
 use super::blocks::{Message, context, escape_mrkdwn, literal, managed, mention, preformatted, section};
 use super::wording::any_of;
@@ -18,6 +20,7 @@ const MAX_POSTS: usize = 5;
 /// Escaped, at five units for one at worst, these still fit a section and `chat.update`'s text.
 const SUBJECT_MAX_UNITS: usize = 300;
 const ANSWER_MAX_UNITS: usize = 250;
+const LABEL_MAX_UNITS: usize = 75;
 const NO_LONGER_NEEDED: &str = "No longer needed";
 
 /// What to post for an open request: the details first, then the message with the controls.
@@ -114,11 +117,19 @@ fn shown_input(input: &Value) -> String {
     shown
 }
 
+/// What an option's control says. It is never blank, and [`request_body`] has whatever is cut.
+pub fn option_label(index: usize, option: &QuestionOption) -> String {
+    match option.label.trim() {
+        "" => format!("Option {}", index + 1),
+        label => clip(label, LABEL_MAX_UNITS),
+    }
+}
+
 /// The prompt, and the options too when their controls cannot say it all.
 fn shown_question(question: &Question) -> String {
     let Question { prompt, options, .. } = question;
     let mut shown = prompt.clone();
-    if options.iter().any(|it| it.description.is_some() || utf16_len(&it.label) > controls::LABEL_MAX_UNITS) {
+    if options.iter().any(|it| it.description.is_some() || utf16_len(&it.label) > LABEL_MAX_UNITS) {
         shown.push('\n');
         for option in options {
             shown.extend(["\n• ", &option.label]);
@@ -206,13 +217,23 @@ impl RequestSummary {
         format!("{verb} by {}", name(by))
     }
 
-    fn outcome_mrkdwn(&self, outcome: &RequestOutcome) -> String {
-        Self { subject: escape_mrkdwn(&self.subject), ..self.clone() }.outcome_line(outcome, mention)
+    /// What the conversation is told while the request is put privately to `people`, as plain text.
+    pub fn waiting_line(&self, people: &str) -> String {
+        match self.kind {
+            Kind::SignIn => format!("Paused: waiting for {people} to connect {}…", self.subject),
+            Kind::Question => "Waiting on an answer".to_owned(),
+            Kind::Approval | Kind::Budget => "Waiting on approval".to_owned(),
+        }
+    }
+
+    /// A copy whose lines are mrkdwn.
+    fn escaped(&self) -> Self {
+        Self { subject: escape_mrkdwn(&self.subject), ..self.clone() }
     }
 
     /// Replaces the message with the controls.
     pub fn retired(&self, outcome: &RequestOutcome) -> Message {
-        let mut text = self.outcome_mrkdwn(outcome);
+        let mut text = self.escaped().outcome_line(outcome, mention);
         if let RequestOutcome::Answered { answer, .. } = outcome {
             text = format!("{text}: {}", escape_mrkdwn(&clip(answer, ANSWER_MAX_UNITS)));
         }
@@ -222,14 +243,10 @@ impl RequestSummary {
 
     /// All that the thread is told of a request that was put privately: while it is open, then its outcome.
     pub fn note(&self, outcome: Option<&RequestOutcome>) -> Message {
-        let Self { kind, subject, responders } = self;
-        let text = match (outcome, kind) {
-            (Some(outcome), _) => self.outcome_mrkdwn(outcome),
-            (None, Kind::SignIn) => {
-                format!("Paused: waiting for {responders} to connect {}…", escape_mrkdwn(subject))
-            }
-            (None, Kind::Question) => "Waiting on an answer".to_owned(),
-            (None, Kind::Approval | Kind::Budget) => "Waiting on approval".to_owned(),
+        let Self { kind, responders, .. } = self;
+        let text = match outcome {
+            Some(outcome) => self.escaped().outcome_line(outcome, mention),
+            None => self.escaped().waiting_line(responders),
         };
         let mut blocks = vec![section(&text)];
         match (outcome, kind) {

@@ -249,3 +249,40 @@ async fn an_action_ahead_of_its_turns_first_event_waits_for_it() {
     };
     tokio::join!(world.act(&session, "call", post("hi")), late).0.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_first_action_after_someone_answers_a_scheduled_post_waits_for_their_turn() {
+    let world = World::new("");
+    let session = address(Thread::Unanchored("run".into())).session();
+    world.begin_turn(&session, Origin::Proactive).await;
+    world.reply(&session, "Good morning").await;
+    let late = async {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        world.begin_turn(&session, Origin::Person).await;
+    };
+    tokio::join!(world.act(&session, "call", post("hi")), late).0.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_upload_that_slack_refuses_counts_only_if_the_file_is_there() {
+    const SHARE: &str = "files.completeUploadExternal";
+    for (fault, is_shared) in [(Fault::StoredThenDropped, true), (Fault::Dropped, false)] {
+        let world = World::new("");
+        let (_, session) = world.conversation().await;
+        let upload = world.stored_file(&session.blob_prefix()).await;
+        world.slack.inject(SHARE, fault, When::Next(1));
+        world.act(&session, "call", upload.clone()).await.unwrap_err();
+        world.slack.inject("conversations.replies", Fault::Refuse("missing_scope"), When::Always);
+        if !is_shared {
+            for method in [SHARE, "files.info"] {
+                world.slack.inject(method, Fault::Refuse("file_not_found"), When::Always);
+            }
+        }
+        match world.act(&session, "call", upload).await {
+            Ok(ActionOutcome::File(file)) => assert!(is_shared && file.link.is_some()),
+            other => {
+                assert_eq!((is_shared, other), (false, Err(SeamError::Rejected("file_not_found".into()))))
+            }
+        }
+    }
+}

@@ -66,9 +66,9 @@ async fn a_file_known_only_by_its_id_is_looked_up() {
 async fn an_oversized_file_is_refused_before_the_download_or_during_it() {
     let world = World::new("");
     let (session, file) = world.share("text/plain", vec![b'x'; (25 << 20) + 1]).await;
-    assert_fails(world.fetch((session.clone(), file.clone())).await, "25 MB");
+    assert_fails(world.fetch((session.clone(), file.clone())).await, "25 MiB");
     assert_eq!(world.slack.call_count("files.download"), 0);
-    assert_fails(world.fetch((session, RemoteFile { size_bytes: Some(1), ..file })).await, "25 MB");
+    assert_fails(world.fetch((session, RemoteFile { size_bytes: Some(1), ..file })).await, "25 MiB");
 }
 
 /// The transport hands every request to the simulator, whatever its host, so one that was sent would be logged.

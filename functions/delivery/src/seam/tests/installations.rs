@@ -202,3 +202,18 @@ async fn a_changed_encryption_key_is_named_and_loses_nothing() {
     world.secrets.pop();
     team_of(&world.start().await, ids::TEAM).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_expired_token_is_removed_by_an_uninstall_only_if_it_cannot_be_renewed() {
+    for (reinstalled, team) in [(true, Ok(json!(ids::TEAM))), (false, Err(SeamError::NoToken))] {
+        let world = distributed(true);
+        world.install(ids::TEAM).await;
+        world.slack.uninstall(ids::APP, ids::TEAM).await;
+        if reinstalled {
+            world.install(ids::TEAM).await;
+        }
+        tokio::time::sleep(HALF_A_DAY * 2).await;
+        assert_eq!(world.ask(Call::Uninstall { bot: bot() }).await, Ok(()));
+        assert_eq!(team_of(&world.start().await, ids::TEAM).await, team);
+    }
+}

@@ -78,12 +78,7 @@ impl World {
 
     /// A new process, which remembers nothing.
     async fn start(&self) -> Delivery {
-        let slack = self.slack.clone();
-        self.start_with(Arc::new(move |request| {
-            let slack = slack.clone();
-            Box::pin(async move { slack.call(request).await })
-        }))
-        .await
+        self.start_with(self.slack.transport()).await
     }
 
     async fn start_with(&self, transport: Transport) -> Delivery {

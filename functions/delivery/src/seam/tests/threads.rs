@@ -128,3 +128,14 @@ async fn a_root_that_cannot_be_read_holds_up_only_a_thread_that_the_bot_began() 
     let ours = Call::Locate { thread: address(Thread::Under(root.ts)), root_is_ours: true };
     assert!(matches!(world.ask::<SessionId>(ours).await, Err(SeamError::RateLimited { .. })));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_thread_gives_what_was_read_while_the_caller_still_waits() {
+    let world = World::new("");
+    world.slack.configure(|settings| settings.page_limit_items = 3);
+    world.slack.inject("conversations.replies", Fault::Latency(Duration::from_millis(900)), When::Always);
+    let root = world.long_thread(40).await;
+    let earlier = tokio::time::timeout(Duration::from_secs(5), world.earlier(&root, false));
+    let (texts, partial) = earlier.await.unwrap();
+    assert!(partial && texts.len() > 3);
+}

@@ -5,7 +5,9 @@ use threadline_protocol::{
     RequestRoute, Seq, TaskId, TaskInfo, TaskOutcome, Timestamp, TurnOutcome,
 };
 
-use super::view::{ActionView, Blocker, BlockerKind, CardState, CardView, Tally, TaskStatus, TaskView};
+use super::view::{
+    ActionView, Blocker, BlockerKind, CardState, CardView, Tally, TaskStatus, TaskView, first_to_unlist,
+};
 use crate::outbound::blocks::MANAGED_PREFIX;
 
 // Together these keep a card near 150 KB at the very worst, and at a few KB in real use.
@@ -89,6 +91,11 @@ impl Card {
         None
     }
 
+    /// Whether the turn goes without a card.
+    pub fn is_scheduled(&self) -> bool {
+        self.scheduled
+    }
+
     /// Corrects the turn's audience, for the records that follow.
     pub fn set_audience(&mut self, audience: Audience) {
         self.audience = audience;
@@ -166,14 +173,12 @@ impl Card {
             Some(row) => *row = Row { task, started: at },
             None => self.rows.push(Row { task, started: at }),
         }
-        if self.rows.len() > MAX_ROWS {
-            // Far fewer tasks than this work at once, so there is an ended one.
-            let ended =
-                self.rows.iter().enumerate().filter_map(|(index, row)| Some((index, row.task.outcome()?)));
-            if let Some((index, outcome)) = ended.min_by_key(|(_, outcome)| *outcome == TaskOutcome::Failed) {
-                self.rows.remove(index);
-                self.unlisted = self.unlisted.plus(outcome);
-            }
+        // Far fewer tasks than this work at once, so there is an ended one.
+        if self.rows.len() > MAX_ROWS
+            && let Some((index, outcome)) = first_to_unlist(self.rows.iter().map(|row| &row.task))
+        {
+            self.rows.remove(index);
+            self.unlisted = self.unlisted.plus(outcome);
         }
     }
 

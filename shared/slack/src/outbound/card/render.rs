@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use threadline_protocol::TaskOutcome;
 use threadline_protocol::text::clip;
 
-use super::view::{Blocker, BlockerKind, CardView, Tally, TaskStatus, TaskView};
+use super::view::{Blocker, BlockerKind, CardView, Tally, TaskStatus, TaskView, first_to_unlist};
 use crate::outbound::blocks::{Message, escape_mrkdwn, literal};
 use crate::outbound::markdown::inert;
 use crate::outbound::wording::list;
@@ -35,15 +35,12 @@ fn bare(text: &str, max_units: usize) -> String {
     clip(&inert(text), max_units)
 }
 
-/// When a plan cannot hold every task, the oldest that ended well share one row, and failures go last.
+/// When a plan cannot hold every task, those that are left out share one row.
 fn rows(view: &CardView) -> Vec<Value> {
     let mut shown: Vec<_> = view.tasks.iter().collect();
     let mut hidden = view.unlisted;
     while shown.len() + usize::from(hidden.total() > 0) > PLAN_MAX_ROWS {
-        let ended = shown.iter().enumerate().filter_map(|(index, task)| Some((index, task.outcome()?)));
-        let Some((index, outcome)) = ended.min_by_key(|(_, outcome)| *outcome == TaskOutcome::Failed) else {
-            break;
-        };
+        let Some((index, outcome)) = first_to_unlist(shown.iter().copied()) else { break };
         shown.remove(index);
         hidden = hidden.plus(outcome);
     }

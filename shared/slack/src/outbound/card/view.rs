@@ -110,3 +110,9 @@ impl Tally {
         self
     }
 }
+
+/// The place and outcome of the oldest task that has ended. Failures go last.
+pub(super) fn first_to_unlist<'a>(tasks: impl Iterator<Item = &'a TaskView>) -> Option<(usize, TaskOutcome)> {
+    let ended = tasks.enumerate().filter_map(|(index, task)| Some((index, task.outcome()?)));
+    ended.min_by_key(|(_, outcome)| *outcome == TaskOutcome::Failed)
+}

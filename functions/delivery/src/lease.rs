@@ -1,3 +1,5 @@
+//! The short lease around one call that must not be made twice: a tool's post, or a token's renewal.
+
 use std::time::Duration;
 
 use threadline_protocol::Timestamp;

@@ -1,13 +1,11 @@
 //! A tool's post or upload happens once per key, however often the call is made.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use threadline_aws::Expect;
 use threadline_protocol::{SessionId, Timestamp, digest};
 use threadline_slack::seam::{ActionOutcome, SeamError};
 
-use super::unavailable;
+use crate::seam::unavailable;
 use crate::{ApiError, Delivery};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -92,15 +90,10 @@ impl<'a> Once<'a> {
     }
 
     async fn save(&mut self) -> Result<(), SeamError> {
-        let lifetime: Duration = self.delivery.agent.turns.session_lifetime;
-        let (expires, expect) =
-            (self.delivery.now() + lifetime, self.revision.map_or(Expect::Absent, Expect::Revision));
-        let written = self
-            .delivery
-            .ports
-            .threads
-            .put((self.session.as_str(), &self.key), &self.intent, Some(expires), expect)
-            .await;
+        let expires = self.delivery.now() + self.delivery.agent.turns.session_lifetime;
+        let expect = self.revision.map_or(Expect::Absent, Expect::Revision);
+        let key = (self.session.as_str(), self.key.as_str());
+        let written = self.delivery.ports.threads.put(key, &self.intent, Some(expires), expect).await;
         self.revision = Some(written.map_err(unavailable)?.ok_or_else(busy)?);
         Ok(())
     }
