@@ -14,7 +14,6 @@ use crate::{RuntimeOptions, StartError};
 
 pub(crate) struct Functions {
     pub turn: Turn,
-    pub turn_ports: threadline_turn::Ports,
     pub delivery: Delivery,
 }
 
@@ -77,8 +76,8 @@ impl Wiring {
             public_url: public_url.clone(),
         };
         let delivery = Delivery::new(agent.clone(), self.options.delivery.clone(), delivery_ports).await?;
-        let turn = Turn::new(agent.clone(), self.options.turn.clone(), turn_ports.clone()).await?;
-        Ok(Functions { turn, turn_ports, delivery })
+        let turn = Turn::new(agent.clone(), self.options.turn.clone(), turn_ports).await?;
+        Ok(Functions { turn, delivery })
     }
 
     pub(crate) fn ingress_ports(&self) -> threadline_ingress::Ports {
@@ -110,7 +109,7 @@ impl Wiring {
                 match call.await {
                     Ok(Some(Ok(Some(answer)))) => Ok(answer),
                     Ok(Some(Err(crash))) => Err(PortError::new("Invoke", crash)),
-                    _ => Err(stopped()),
+                    _ => Err(PortError::new("Invoke", "the runtime has stopped")),
                 }
             }
         }))
@@ -121,8 +120,4 @@ impl Wiring {
 pub(crate) enum Callee {
     Turn,
     Delivery,
-}
-
-pub(crate) fn stopped() -> PortError {
-    PortError::new("Invoke", "the runtime has stopped")
 }

@@ -8,12 +8,14 @@ use threadline_aws::{ENCRYPTION_KEY, Invoke, PortError, Received, random_token};
 use threadline_delivery::Transport;
 use threadline_ingress::Ingress;
 use threadline_protocol::{SessionId, Timestamp};
+use threadline_simulator::Endpoint;
+use threadline_turn::archive::Archive;
 use threadline_twins::{LocalQueue, Twins};
 use tokio::sync::watch;
 use url::Url;
 
 use crate::consumer::Consumer;
-use crate::functions::{Callee, Functions, Wiring, stopped};
+use crate::functions::{Callee, Functions, Wiring};
 use crate::tasks::Tasks;
 use crate::{Settings, schedules};
 
@@ -147,6 +149,15 @@ impl Runtime {
         &self.ingress
     }
 
+    /// Ingress, for a simulated Slack or Telegram to call without a socket.
+    pub fn endpoint(&self) -> Endpoint {
+        let ingress = self.ingress.clone();
+        Endpoint::callback(move |request| {
+            let ingress = ingress.clone();
+            async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
+        })
+    }
+
     pub fn twins(&self) -> &Twins {
         &self.wiring.options.twins
     }
@@ -172,8 +183,8 @@ impl Runtime {
 
     /// A session's timeline as JSON, if there is such a session.
     pub async fn inspect(&self, session: &SessionId) -> Result<Option<Value>, PortError> {
-        let functions = self.wiring.deployment.current().ok_or_else(stopped)?;
-        let timeline = threadline_turn::inspect(&functions.turn_ports, session).await?;
+        let Twins { sessions, blobs, .. } = self.twins();
+        let timeline = Archive::new(sessions.clone(), blobs.clone()).timeline(session).await?;
         timeline.map(serde_json::to_value).transpose().map_err(|error| PortError::new("inspect", error))
     }
 

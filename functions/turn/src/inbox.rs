@@ -1,9 +1,11 @@
-//! A session's inbox: the one way that inputs get in, and the calls that follow storing one.
+//! A session's inbox: how inputs get in and out, and the calls that follow storing one.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::types::{AttributeValue, Put, TransactWriteItem};
+use futures::{Stream, stream};
 use threadline_aws::{Expect, Item, Outgoing, PortError, Table};
 use threadline_protocol::{Dispatch, Dispatched, Input, InputKey, SessionId, Wake, digest, wire};
 
@@ -14,11 +16,35 @@ use crate::store::{self, INBOX_PREFIX};
 const KEY_LIFETIME: Duration = Duration::from_secs(72 * 3600);
 /// A message can wait in the inbox for as long as the turn ahead of it is parked.
 const INPUT_LIFETIME: Duration = Duration::from_secs(400 * 86_400);
+/// How soon a steering message or a Stop is noticed while a model or tool works.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stored {
     Fresh,
     Duplicate,
+}
+
+/// What a look at the inbox found.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) lies_in_blobs: bool,
+}
+
+impl Found {
+    pub(crate) async fn unpack(ports: &Ports, items: &[Item]) -> Result<Self, PortError> {
+        let mut found = Self::default();
+        for item in items.iter().filter(|item| ports.sessions.is_live(item)) {
+            found.lies_in_blobs |= store::lies_in_a_blob(item);
+            found.inputs.extend(store::unpack(ports, item).await?.map(|(input, _)| input));
+        }
+        Ok(found)
+    }
+
+    fn sort_keys(&self) -> impl Iterator<Item = String> {
+        self.inputs.iter().map(|input| sort_key(&input.key))
+    }
 }
 
 #[derive(Clone)]
@@ -66,6 +92,32 @@ impl Inbox {
     ) -> Result<(), PortError> {
         self.store(session, input).await?;
         self.wake(session, trace, false).await
+    }
+
+    /// Looks again and again, and gives each time what was neither in `known` nor in an earlier look.
+    pub(crate) fn watch<'a>(
+        &'a self,
+        session: &SessionId,
+        known: &Found,
+    ) -> impl Stream<Item = Result<Found, PortError>> + use<'a> {
+        let start = (store::partition(session), known.sort_keys().collect::<HashSet<_>>());
+        stream::unfold(start, move |(partition, mut known)| async move {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let look = Box::pin(self.look(&partition, &known)).await;
+            known.extend(look.iter().flat_map(Found::sort_keys));
+            Some((look, (partition, known)))
+        })
+    }
+
+    async fn look(&self, partition: &str, known: &HashSet<String>) -> Result<Found, PortError> {
+        let mut items = self.ports.sessions.items(partition, INBOX_PREFIX).await?;
+        items.retain(|item| Table::text_in(item, "sk").is_some_and(|key| !known.contains(key)));
+        Found::unpack(&self.ports, &items).await
+    }
+
+    pub(crate) async fn delete(&self, session: &SessionId, keys: &[InputKey]) -> Result<(), PortError> {
+        let sort_keys: Vec<_> = keys.iter().map(sort_key).collect();
+        self.ports.sessions.delete(&store::partition(session), &sort_keys).await
     }
 
     pub(crate) async fn has_seen(&self, session: &SessionId, key: &InputKey) -> Result<bool, PortError> {
@@ -120,7 +172,7 @@ fn marker_partition(session: &SessionId, key: &InputKey) -> String {
     format!("key#{}", digest(&[session.as_str(), key.as_str()]))
 }
 
-pub(crate) fn sort_key(key: &InputKey) -> String {
+fn sort_key(key: &InputKey) -> String {
     format!("{INBOX_PREFIX}{}", digest(&[key.as_str()]))
 }
 

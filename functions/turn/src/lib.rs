@@ -21,11 +21,3 @@ pub use extensions::{Extensions, Tailoring};
 pub use hooks::Hooks;
 pub use ports::Ports;
 pub use turn::{SetupError, Turn};
-
-/// A session's timeline, for the dev page's inspector.
-pub async fn inspect(
-    ports: &Ports,
-    session: &threadline_protocol::SessionId,
-) -> Result<Option<archive::Timeline>, threadline_aws::PortError> {
-    archive::Archive::new(ports.sessions.clone(), ports.blobs.clone()).timeline(session).await
-}

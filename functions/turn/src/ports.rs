@@ -32,3 +32,21 @@ impl Ports {
         }
     }
 }
+
+#[cfg(test)]
+impl Ports {
+    pub(crate) fn of_twins(twins: &threadline_twins::Twins, delivery: impl Invoke + 'static) -> Self {
+        Self {
+            sessions: twins.sessions.clone(),
+            turns: twins.turns.clone(),
+            timers_queue: twins.timers.clone(),
+            runs: twins.runs.clone(),
+            deliveries: twins.deliveries.clone(),
+            timers: twins.timers.clone(),
+            blobs: twins.blobs.clone(),
+            delivery: Arc::new(delivery),
+            secrets: Arc::new(threadline_aws::SecretMap::default()),
+            public_url: None,
+        }
+    }
+}

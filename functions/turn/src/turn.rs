@@ -45,8 +45,8 @@ impl Turn {
     }
 
     /// A batch from the turns queue or the timers queue. Returns the ids that must come again.
-    pub async fn admit(&self, batch: Vec<Received>, _deadline: Timestamp) -> Vec<String> {
-        self.admit.handle(batch).await
+    pub async fn admit(&self, batch: Vec<Received>, deadline: Timestamp) -> Vec<String> {
+        self.admit.handle(batch, deadline).await
     }
 
     /// A batch from the runs queue. Returns the ids that must come again.

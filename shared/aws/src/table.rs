@@ -113,6 +113,12 @@ impl Table {
 
     /// The live items of a partition whose sort key starts with `prefix`, in order, through every page.
     pub async fn items(&self, pk: &str, prefix: &str) -> Result<Vec<Item>, PortError> {
+        let mut items = self.items_live_or_not(pk, prefix).await?;
+        items.retain(|item| self.is_live(item));
+        Ok(items)
+    }
+
+    async fn items_live_or_not(&self, pk: &str, prefix: &str) -> Result<Vec<Item>, PortError> {
         let query = self.client.query().table_name(&self.name).consistent_read(true);
         let query = query.expression_attribute_values(":pk", AttributeValue::S(pk.to_owned()));
         let query = match prefix {
@@ -122,9 +128,7 @@ impl Table {
                 .expression_attribute_values(":prefix", AttributeValue::S(prefix.to_owned())),
         };
         let items = query.into_paginator().items().send().try_collect().await;
-        let mut items = items.map_err(|e| PortError::sdk("Query", &e))?;
-        items.retain(|item| self.is_live(item));
-        Ok(items)
+        items.map_err(|e| PortError::sdk("Query", &e))
     }
 
     /// As [`items`](Self::items), for values written by [`put`](Self::put), each with its sort key.
@@ -154,8 +158,9 @@ impl Table {
         Ok(())
     }
 
+    /// Expired items go too, since DynamoDB may keep them for days.
     pub async fn delete_partition(&self, pk: &str) -> Result<(), PortError> {
-        let items = self.items(pk, "").await?;
+        let items = self.items_live_or_not(pk, "").await?;
         let sort_keys: Vec<_> = items.iter().filter_map(|item| Self::text_in(item, "sk")).collect();
         self.delete(pk, &sort_keys).await
     }

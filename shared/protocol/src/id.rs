@@ -74,6 +74,10 @@ impl SessionId {
         Self::new(self.0.split_once('/').map_or(self.as_str(), |(root, _)| root))
     }
 
+    pub fn is_root(&self) -> bool {
+        !self.0.contains('/')
+    }
+
     /// The session that started this one, and its name for it.
     pub fn parent(&self) -> Option<(Self, TaskId)> {
         self.0.rsplit_once('/').map(|(parent, task)| (Self::new(parent), TaskId::new(task)))

@@ -82,9 +82,8 @@ pub enum ModelReaction {
     },
     Compact,
     Repair,
-    /// The answer was too long to take in.
-    GiveUpOnLength,
-    GiveUp,
+    /// With one of our own sentences, for people.
+    GiveUp(&'static str),
 }
 
 #[derive(Clone, Debug)]

@@ -271,7 +271,7 @@ impl Session {
     }
 
     pub(crate) fn is_root(&self) -> bool {
-        self.id.root_task().is_none()
+        self.id.is_root()
     }
 
     pub(crate) fn keep(&mut self) {

@@ -159,8 +159,7 @@ impl Session {
                 self.state.generation.refused = true;
                 "The model refused the request."
             }
-            ModelReaction::GiveUpOnLength => "The model's answer was too long.",
-            ModelReaction::GiveUp => "The model is not set up correctly.",
+            ModelReaction::GiveUp(reason) => reason,
         };
         self.fail_turn(reason, cause);
     }

@@ -102,7 +102,7 @@ pub async fn start(options: DevOptions) -> Result<Server, DevError> {
     let page = server.simulator.as_ref().map(|slack| Page::new(slack.clone(), page::info(&agent)));
     if let Some((slack, page)) = server.simulator.as_ref().zip(page.as_ref()) {
         page::grant_scopes(slack, &agent);
-        slack.connect(page::endpoint(runtime.ingress()));
+        slack.connect(runtime.endpoint());
         router = router.merge(slack.router()).merge(page.router());
     }
 

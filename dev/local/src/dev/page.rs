@@ -1,9 +1,7 @@
 //! The Slack simulator and its page, set up for this server.
 
-use bytes::Bytes;
 use threadline_agent::{Agent, Provider};
-use threadline_ingress::Ingress;
-use threadline_simulator::{Endpoint, Notice, Options, PageInfo, Shortcut, Slack};
+use threadline_simulator::{Notice, Options, PageInfo, Shortcut, Slack};
 
 use super::DevError;
 use super::data::DataDir;
@@ -24,18 +22,8 @@ pub(super) fn simulator(url: &str, data: &DataDir, settings: &mut Settings) -> R
         ..Options::default()
     });
     let slack = slack.map_err(|error| data.unusable(error))?;
-    settings.set("SLACK_SIGNING_SECRET", slack.signing_secret());
-    settings.set("SLACK_BOT_TOKEN", slack.bot_token());
-    settings.set("SLACK_API_BASE_URL", slack.api_base_url());
+    slack.settings().into_iter().for_each(|(name, value)| settings.set(name, value));
     Ok(slack)
-}
-
-pub(super) fn endpoint(ingress: &Ingress) -> Endpoint {
-    let ingress = ingress.clone();
-    Endpoint::callback(move |request| {
-        let ingress = ingress.clone();
-        async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
-    })
 }
 
 pub(super) fn info(agent: &Agent) -> PageInfo {

@@ -5,14 +5,10 @@ mod runtime;
 mod server;
 mod template;
 
-use std::sync::Arc;
-
-use bytes::Bytes;
-use futures::FutureExt;
 use threadline_agent::Agent;
 use threadline_aws::Clock;
 use threadline_protocol::Timestamp;
-use threadline_simulator::{Endpoint, Options, Slack};
+use threadline_simulator::{Options, Slack};
 
 use crate::{Runtime, RuntimeOptions, Settings, Twins};
 
@@ -30,28 +26,16 @@ fn world() -> (Slack, RuntimeOptions) {
     let secret = "sample-signing-secret";
     let slack =
         Slack::new(Options { signing_secret: Some(secret.into()), ..Options::deterministic(1) }).unwrap();
-    let settings = Settings::from_iter([
-        ("SLACK_SIGNING_SECRET", secret),
-        ("SLACK_BOT_TOKEN", &slack.bot_token()),
-        ("SLACK_API_BASE_URL", &slack.api_base_url()),
-        ("TELEGRAM_WEBHOOK_SECRET", "sample-webhook-secret"),
-    ]);
+    let mut settings = Settings::from_iter(slack.settings());
+    settings.set("TELEGRAM_WEBHOOK_SECRET", "sample-webhook-secret");
     let twins = Twins::in_memory(Clock::simulated(Timestamp(1_800_000_000_000)));
     let mut options = RuntimeOptions::new(Agent::from_files(AGENT_FILES).unwrap(), twins, settings);
-    let api = slack.clone();
-    options.transport = Some(Arc::new(move |request| {
-        let api = api.clone();
-        async move { api.call(request).await }.boxed()
-    }));
+    options.transport = Some(slack.transport());
     (slack, options)
 }
 
 async fn start(slack: &Slack, options: &RuntimeOptions) -> Runtime {
     let runtime = Runtime::start(options.clone()).await.unwrap();
-    let ingress = runtime.ingress().clone();
-    slack.connect(Endpoint::callback(move |request| {
-        let ingress = ingress.clone();
-        async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
-    }));
+    slack.connect(runtime.endpoint());
     runtime
 }

@@ -1,6 +1,6 @@
 //! What each port promises, checked against its twins and against its AWS side.
 //!
-//! The AWS side runs when `THREADLINE_TEST_AWS_ENDPOINT` names an emulator on a loopback address.
+//! The AWS side needs `THREADLINE_TEST_AWS_ENDPOINT` to name an emulator on a loopback address.
 
 mod sides;
 
@@ -31,10 +31,9 @@ macro_rules! contract {
         )*}
         mod on_aws {$(
             #[tokio::test]
+            #[ignore = "needs an AWS emulator"]
             async fn $rule() {
-                if let Some(side) = super::Side::aws().await {
-                    super::$rule(side).await;
-                }
+                super::$rule(super::Side::aws().await).await;
             }
         )*}
     };
@@ -55,6 +54,7 @@ contract![
     a_write_happens_only_if_its_expectation_holds,
     an_expired_item_is_absent,
     a_listing_goes_through_every_page,
+    deleting_a_partition_takes_its_expired_items_too,
     a_secret_is_absent_when_missing_or_blank,
 ];
 
@@ -204,6 +204,13 @@ async fn a_listing_goes_through_every_page(Side { table, dir: _dir, .. }: Side) 
     assert_eq!(listed.into_iter().map(|(sk, _)| sk).collect::<Vec<_>>(), sort_keys);
     table.delete_partition("p").await.unwrap();
     assert!(table.items("p", "").await.unwrap().is_empty());
+}
+
+async fn deleting_a_partition_takes_its_expired_items_too(Side { table, dir: _dir, .. }: Side) {
+    put(&table, 1, Some(table.clock.now() - SECOND), Expect::Anything).await.unwrap();
+    table.delete_partition("p").await.unwrap();
+    let stored = table.client.get_item().table_name(&table.name).set_key(Some(Table::key("p", "s")));
+    assert_eq!(stored.send().await.unwrap().item, None);
 }
 
 async fn a_secret_is_absent_when_missing_or_blank(side: Side) {

@@ -59,8 +59,8 @@ impl Side {
         }
     }
 
-    pub(super) async fn aws() -> Option<Self> {
-        let endpoint = settings::base_url(ENDPOINT, &settings::optional(ENDPOINT)?).unwrap();
+    pub(super) async fn aws() -> Self {
+        let endpoint = settings::base_url(ENDPOINT, &settings::required(ENDPOINT).unwrap()).unwrap();
         let address = endpoint.host_str().and_then(|host| host.parse::<IpAddr>().ok());
         assert!(
             address.is_some_and(|address| address.is_loopback()),
@@ -83,7 +83,7 @@ impl Side {
         let secret = json!({"Name": name, "SecretString": json!(values).to_string()});
         aws.call_json("secretsmanager", "secretsmanager.CreateSecret", &secret).await.unwrap();
 
-        Some(Self {
+        Self {
             consumer: Consumer::Sqs(queue.clone()),
             queue: Arc::new(queue),
             timers_consumer: Consumer::Sqs(timers_queue.clone()),
@@ -99,7 +99,7 @@ impl Side {
             table: create_table(&aws, &name).await,
             secrets: Arc::new(SecretsManager::new(&aws, name, Clock::System)),
             dir: None,
-        })
+        }
     }
 }
 

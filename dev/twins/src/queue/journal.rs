@@ -99,7 +99,7 @@ impl Journal {
         let sent = |message: &Message| Change::Sent(message.clone(), None);
         let changes = (state.dead.iter().flat_map(|message| [sent(message), Change::Died(message.number)]))
             .chain(state.messages().map(sent))
-            .chain(state.seen().cloned().map(Change::Seen))
+            .chain(state.seen().map(Change::Seen))
             .chain([Change::NextNumber(state.next_number)]);
 
         let partial = self.path.with_extension("partial");

@@ -1,8 +1,9 @@
 //! SQS's ordering, visibility and deduplication rules, with no I/O and no clock.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
+use lru::LruCache;
 use serde::{Deserialize, Serialize};
 use threadline_aws::Received;
 use threadline_protocol::Timestamp;
@@ -32,6 +33,15 @@ pub(super) struct Seen {
     pub until: Timestamp,
 }
 
+/// When each id's window ends, oldest first.
+struct SeenIds(LruCache<(String, String), Timestamp>);
+
+impl Default for SeenIds {
+    fn default() -> Self {
+        Self(LruCache::unbounded())
+    }
+}
+
 #[derive(Default)]
 struct Group {
     members: BTreeSet<Number>,
@@ -46,8 +56,7 @@ pub(super) struct State {
     /// The first message of every group that may be received.
     ready: BTreeSet<Number>,
     hidden: BTreeSet<(Timestamp, Number)>,
-    seen: VecDeque<Seen>,
-    seen_keys: HashSet<(String, String)>,
+    seen: SeenIds,
     pub dead: Vec<Message>,
     pub next_number: Number,
 }
@@ -61,17 +70,17 @@ impl State {
         self.messages.get(&number)
     }
 
-    pub(super) fn seen(&self) -> impl Iterator<Item = &Seen> {
-        self.seen.iter()
+    pub(super) fn seen(&self) -> impl Iterator<Item = Seen> {
+        self.seen.0.iter().rev().map(|(key, until)| Seen { key: key.clone(), until: *until })
     }
 
     pub(super) fn has_seen(&self, key: &(String, String)) -> bool {
-        self.seen_keys.contains(key)
+        self.seen.0.contains(key)
     }
 
     pub(super) fn see(&mut self, seen: Seen) {
-        if self.seen_keys.insert(seen.key.clone()) {
-            self.seen.push_back(seen);
+        if !self.has_seen(&seen.key) {
+            self.seen.0.put(seen.key, seen.until);
         }
     }
 
@@ -140,8 +149,8 @@ impl State {
         while let Some(&(_, number)) = self.hidden.first().filter(|(until, _)| *until <= now) {
             self.hide(number, None);
         }
-        while let Some(seen) = self.seen.pop_front_if(|seen| seen.until <= now) {
-            self.seen_keys.remove(&seen.key);
+        while self.seen.0.peek_lru().is_some_and(|(_, until)| *until <= now) {
+            self.seen.0.pop_lru();
         }
     }
 

@@ -26,8 +26,9 @@ use serde_json::value::RawValue;
 use threadline_agent::Agent;
 use threadline_aws::{PortError, Received, backoff, by_group};
 use threadline_protocol::wire::{self, DecodeError};
-use threadline_protocol::{Alarm, Dispatched, ErrorId, Input, InputBody, InputKey, Intake, Timer, digest};
-use tokio::time::Instant;
+use threadline_protocol::{
+    Alarm, Dispatched, ErrorId, Input, InputBody, InputKey, Intake, Timer, Timestamp, digest,
+};
 use tracing::Instrument;
 
 pub use proactive::StartError;
@@ -37,8 +38,8 @@ pub(crate) use trigger::{Home, Trigger};
 use crate::Ports;
 use crate::hooks::{Hook, HookContext, HookFailure, Hooks};
 
-/// No message of a batch is begun after this. A hook and files can take 40 s, and the function has 60.
-const BATCH_START_WINDOW: Duration = Duration::from_secs(10);
+/// The longest that a message's look-ups, hook and files can take.
+const MESSAGE_MAX_TIME: Duration = Duration::from_secs(50);
 
 /// How often a message comes back for the sake of a look-up or a hook before it goes on without.
 const MAX_PATIENT_ATTEMPTS: u32 = 5;
@@ -55,14 +56,15 @@ impl Admit {
     }
 
     /// Returns the ids of the messages that must come again.
-    pub(crate) async fn handle(&self, batch: Vec<Received>) -> Vec<String> {
-        let began = Instant::now();
-        by_group(batch, |group| self.handle_group(group, began)).await
+    pub(crate) async fn handle(&self, batch: Vec<Received>, deadline: Timestamp) -> Vec<String> {
+        by_group(batch, |group| self.handle_group(group, deadline)).await
     }
 
-    async fn handle_group(&self, group: Vec<Received>, began: Instant) -> usize {
+    async fn handle_group(&self, group: Vec<Received>, deadline: Timestamp) -> usize {
         for (finished, message) in group.iter().enumerate() {
-            let delay = if began.elapsed() > BATCH_START_WINDOW {
+            let time_left = deadline.since(self.services.ports.sessions.clock.now());
+            // The first is always begun, so that even a short invocation makes progress.
+            let delay = if finished > 0 && time_left < MESSAGE_MAX_TIME {
                 Duration::ZERO
             } else if let Err(cause) = self.handle_message(message).await {
                 tracing::warn!(%cause, message = message.id, attempt = message.receive_count, "will try again");

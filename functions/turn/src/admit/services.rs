@@ -21,7 +21,7 @@ use crate::inbox::Inbox;
 const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(5);
 /// About an hour of backoff.
 const MAX_OWNER_ATTEMPTS: u32 = 20;
-const CACHE_ENTRIES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+const CACHE_ENTRIES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 /// Clones share their caches.
 #[derive(Clone)]

@@ -72,14 +72,16 @@ impl Admit {
         };
 
         match command.map(|command| command.name.to_ascii_lowercase()).as_deref() {
-            Some("stop") => return self.built_in(&trigger, Some(InputBody::Cancel), None).await,
+            Some("stop") => {
+                return self.built_in(&trigger, Some(InputBody::Cancel), "Stopped.".to_owned()).await;
+            }
             Some("reset") => {
                 let note = "I've started a fresh conversation.".to_owned();
-                return self.built_in(&trigger, Some(InputBody::Reset), Some(note)).await;
+                return self.built_in(&trigger, Some(InputBody::Reset), note).await;
             }
             // Telegram sends it when someone first opens the chat. With words after it, it is a message.
             Some("start") if message.text.split_whitespace().count() == 1 => {
-                return self.built_in(&trigger, None, Some(self.greeting())).await;
+                return self.built_in(&trigger, None, self.greeting()).await;
             }
             _ => {}
         }
@@ -128,13 +130,12 @@ impl Admit {
         &self,
         trigger: &Trigger,
         body: Option<InputBody>,
-        note: Option<String>,
+        markdown: String,
     ) -> Result<(), PortError> {
         let session = trigger.ledger();
         if let Some(body) = body {
             self.services.inbox.submit(&session, &trigger.input(body), &trigger.trace).await?;
         }
-        let Some(markdown) = note else { return Ok(()) };
         let post = Dispatched::Post { key: trigger.key.clone(), markdown };
         self.services.inbox.dispatch(&session, &trigger.trace, post).await
     }

@@ -59,7 +59,7 @@ impl Archive {
         let mut newest: HashMap<SessionId, Item> = HashMap::new();
         let mut items = self.journals().into_paginator().items().send();
         while let Some(item) = items.try_next().await.map_err(|error| PortError::sdk("Scan", &error))? {
-            let Some(session) = session_of(&item).filter(|session| session.parent().is_none()) else {
+            let Some(session) = session_of(&item).filter(SessionId::is_root) else {
                 continue;
             };
             if newest

@@ -10,7 +10,7 @@ use threadline_tools::call_delivery;
 use tokio::time::timeout;
 
 use super::Runner;
-use crate::journal::Delivered;
+use crate::inbox::Found;
 
 /// A channel can be made private, so what is known of it goes stale.
 const FRESH_FOR: Duration = Duration::from_secs(300);
@@ -33,7 +33,7 @@ impl Runner {
     }
 
     /// Tailoring happens before a turn's first model call, so it cannot learn the audience on the way.
-    pub(super) async fn with_audiences(&self, session: &SessionId, mut inbox: Delivered) -> Delivered {
+    pub(super) async fn with_audiences(&self, session: &SessionId, mut inbox: Found) -> Found {
         if self.cast.is_tailored() && Address::of(session).is_some() {
             for input in &mut inbox.inputs {
                 if let InputBody::Message(message) = &mut input.body

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use threadline_protocol::{Audience, Principal, SessionId, text};
+use threadline_agent::Streaming;
+use threadline_protocol::{Audience, Origin, Principal, SessionId, text};
 use threadline_session::{
     self as session, CallJob, CallPlan, CallResult, Caller, Gate, Note, Planned, Route,
 };
@@ -17,6 +18,7 @@ use threadline_tools::{
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::Runner;
 use crate::cast::{Ability, Role};
 
 const PLAN_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,14 +28,40 @@ const TRANSIENT_RETRY_WAITS: [Duration; 3] =
 pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(200);
 
 /// What all the calls of one turn have in common.
-#[derive(Clone)]
 pub(super) struct Stage {
-    pub(super) session: SessionId,
     pub(super) caller: Caller,
-    pub(super) audience: Audience,
     pub(super) role: Arc<Role>,
-    pub(super) services: Arc<Services>,
-    pub(super) lifetime: Duration,
+    /// Whether people watch the reply being written.
+    pub(super) streams: bool,
+    session: SessionId,
+    audience: Audience,
+    services: Arc<Services>,
+    lifetime: Duration,
+}
+
+impl Runner {
+    pub(super) fn stage(
+        &self,
+        session: &SessionId,
+        caller: Caller,
+        audience: Audience,
+        role: Arc<Role>,
+    ) -> Arc<Stage> {
+        let may_stream = match self.agent.slack.streaming {
+            Streaming::Off => false,
+            Streaming::Dm => Address::of(session).is_some_and(|address| address.channel.starts_with('D')),
+            Streaming::Always => Address::of(session).is_some(),
+        };
+        Arc::new(Stage {
+            streams: may_stream && session.is_root() && caller.origin != Origin::Proactive,
+            session: session.clone(),
+            caller,
+            audience,
+            role,
+            services: self.services.clone(),
+            lifetime: self.agent.turns.session_lifetime,
+        })
+    }
 }
 
 impl Stage {

@@ -30,15 +30,14 @@ pub(super) struct Setting {
     pub(super) stage: Arc<Stage>,
     pub(super) time_left: Duration,
     pub(super) is_tool_task: bool,
-    pub(super) with_draft: bool,
 }
 
 impl Jobs {
     pub(super) fn start(&mut self, id: JobId, job: Job, setting: Setting) {
-        let Setting { runner, stage, time_left, is_tool_task, with_draft } = setting;
+        let Setting { runner, stage, time_left, is_tool_task } = setting;
         let cancel = CancellationToken::new();
         self.wanted.insert(id, cancel.clone().drop_guard());
-        let live = Live::new(with_draft);
+        let live = Live::new(stage.streams);
         if matches!(job, Job::Think { .. }) {
             self.live = Some((id, live.clone()));
         }

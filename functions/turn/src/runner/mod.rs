@@ -6,11 +6,12 @@ mod deadline;
 mod effects;
 mod heartbeat;
 mod jobs;
-mod progress;
+mod pacer;
 mod run;
 #[cfg(test)]
 mod tests;
 mod think;
+mod updates;
 
 use std::num::NonZeroUsize;
 use std::panic::AssertUnwindSafe;
@@ -104,6 +105,7 @@ impl Runner {
         let outcome = tokio::select! {
             biased;
             lost = heartbeat::keep(&*self.ports.runs, &message.receipt) => Err(lost),
+            never = self.remind_root(&wake) => match never {},
             ran = running.instrument(span) => ran.unwrap_or_else(|_| Err(PortError::new("run", "panicked"))),
         };
         if let Err(cause) = &outcome

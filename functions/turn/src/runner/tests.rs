@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use threadline_agent::Agent;
-use threadline_aws::{Clock, SecretMap};
+use threadline_aws::Clock;
 use threadline_model::{Reply, ScriptedModel};
 use threadline_protocol::{
     Input, InputBody, InputKey, Message, MessageId, Origin, Post, Principal, SessionId, Timestamp,
@@ -14,18 +14,7 @@ use crate::inbox::Inbox;
 use crate::{Extensions, Ports, Turn};
 
 fn ports(twins: &Twins) -> Ports {
-    Ports {
-        sessions: twins.sessions.clone(),
-        turns: twins.turns.clone(),
-        timers_queue: twins.timers.clone(),
-        runs: twins.runs.clone(),
-        deliveries: twins.deliveries.clone(),
-        timers: twins.timers.clone(),
-        blobs: twins.blobs.clone(),
-        delivery: Arc::new(LocalInvoke::new("delivery", &twins.probe, |_| async { Ok(String::new()) })),
-        secrets: Arc::new(SecretMap::default()),
-        public_url: None,
-    }
+    Ports::of_twins(twins, LocalInvoke::new("delivery", &twins.probe, |_| async { Ok(String::new()) }))
 }
 
 /// Returns whether the wake-up was handled.

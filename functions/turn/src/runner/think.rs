@@ -194,8 +194,8 @@ fn failure(ModelError { kind, detail }: ModelError) -> ModelFailure {
         ModelErrorKind::Transient { retry_after } => ModelReaction::Retry { after: retry_after },
         ModelErrorKind::ContextOverflow => ModelReaction::Compact,
         ModelErrorKind::Refused => ModelReaction::Repair,
-        ModelErrorKind::TooLong => ModelReaction::GiveUpOnLength,
-        ModelErrorKind::Misconfigured => ModelReaction::GiveUp,
+        ModelErrorKind::TooLong => ModelReaction::GiveUp("The model's answer was too long."),
+        ModelErrorKind::Misconfigured => ModelReaction::GiveUp("The model is not set up correctly."),
     };
     ModelFailure { reaction, cause: detail }
 }

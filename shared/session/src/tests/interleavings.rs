@@ -44,8 +44,11 @@ enum Move {
 fn moves() -> impl Strategy<Value = Move> {
     let person = || select(&[ANA, ANA, BEN][..]);
     let choice = select(vec![Choice::Approve, Choice::Approve, Choice::Deny, Choice::Option(1)]);
-    let reaction =
-        select(vec![ModelReaction::Retry { after: None }, ModelReaction::Compact, ModelReaction::GiveUp]);
+    let reaction = select(vec![
+        ModelReaction::Retry { after: None },
+        ModelReaction::Compact,
+        ModelReaction::GiveUp("No."),
+    ]);
     prop_oneof![
         3 => person().prop_map(Move::Say),
         4 => (person(), any::<Index>(), choice).prop_map(|(by, request, choice)| Move::Click(by, request, choice)),

@@ -14,7 +14,7 @@ use threadline_protocol::{
     Dispatch, Dispatched, Input, InputBody, Intake, Message, SessionId, Timestamp, Wake, wire,
 };
 use threadline_slack::seam::{Call, SeamError};
-use threadline_twins::{LocalInvoke, SecretMap, Twins};
+use threadline_twins::{LocalInvoke, QueueSpec, Twins};
 
 use super::Admit;
 use crate::hooks::Hooks;
@@ -77,18 +77,7 @@ impl Rig {
             delivery.calls.push(call);
             async move { Ok(answer) }
         });
-        let ports = Ports {
-            sessions: twins.sessions.clone(),
-            turns: twins.turns.clone(),
-            timers_queue: twins.timers.clone(),
-            runs: twins.runs.clone(),
-            deliveries: twins.deliveries.clone(),
-            timers: twins.timers.clone(),
-            blobs: twins.blobs.clone(),
-            delivery: Arc::new(invoke),
-            secrets: Arc::new(SecretMap::default()),
-            public_url: None,
-        };
+        let ports = Ports::of_twins(&twins, invoke);
         Self { admit: Admit::new(Arc::new(agent.unwrap()), hooks, ports.clone()), twins, ports, delivery }
     }
 
@@ -107,7 +96,8 @@ impl Rig {
         batch.extend(
             std::iter::repeat_with(|| turns.try_receive()).take_while(|more| !more.is_empty()).flatten(),
         );
-        let failed = futures::FutureExt::boxed(self.admit.handle(batch.clone())).await;
+        let deadline = self.twins.clock.now() + QueueSpec::TURNS.function_timeout;
+        let failed = futures::FutureExt::boxed(self.admit.handle(batch.clone(), deadline)).await;
         batch
             .iter()
             .filter(|it| !failed.contains(&it.id))

@@ -85,7 +85,12 @@ async fn stop_reset_and_start_never_reach_the_model() {
         rig.chat(id, 7, json!({"text": command})).await;
     }
     assert_eq!(rig.inputs(PRIVATE).await, [InputBody::Cancel, InputBody::Reset]);
-    assert!(matches!(rig.dispatched()[..], [Dispatched::Post { .. }, Dispatched::Post { .. }]));
+    let [Dispatched::Post { .. }, Dispatched::Post { markdown, .. }, Dispatched::Post { .. }] =
+        &rig.dispatched()[..]
+    else {
+        panic!("each command gets one note")
+    };
+    assert_eq!(markdown, "Stopped.");
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use threadline_protocol::{Draft, SessionId, Status};
+use threadline_session::Session;
 use tokio::time::Instant;
+
+use super::think::Live;
 
 /// A status that lasts less than this is overtaken before anyone could read it.
 const SETTLE: Duration = Duration::from_millis(25);
@@ -21,6 +24,24 @@ const TELEGRAM_REFRESH: Duration = Duration::from_millis(4500);
 pub(super) struct Shown {
     pub(super) status: Status,
     pub(super) draft: Option<Draft>,
+}
+
+impl Shown {
+    /// `live` is the model call in flight.
+    pub(super) fn of(session: &Session, live: Option<&Live>) -> Self {
+        let mut shown = Self { status: session.status(), draft: None };
+        if let (Some(live), Some((_, caller))) = (live, session.current_turn()) {
+            let so_far = live.so_far();
+            let reasoning = so_far.reasoning_line();
+            if !reasoning.is_empty() {
+                shown.status = Status::Working(reasoning);
+            }
+            let draft = |id| Draft { id, text: so_far.draft.clone(), caller: caller.principal.clone() };
+            shown.draft =
+                live.draft_id.filter(|_| so_far.answer_began && !so_far.draft.is_empty()).map(draft);
+        }
+        shown
+    }
 }
 
 pub(super) struct Pacer {

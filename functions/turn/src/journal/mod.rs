@@ -4,24 +4,23 @@
 //! entry holds the whole transcript, and loading reads back to the latest one. Older entries serve
 //! only the timeline, until their TTL removes them.
 
-use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+mod cache;
+
 use std::time::Duration;
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use lru::LruCache;
 use serde::{Deserialize, Serialize};
 use threadline_aws::{Item, PortError, Table};
-use threadline_protocol::{Input, InputKey, SessionId, Timestamp};
+use threadline_protocol::{InputKey, SessionId, Timestamp};
 use threadline_session::{Change, Commit, Outbox, State, Transcript};
 
-use crate::store::{self, INBOX_PREFIX, JOURNAL_PREFIX};
-use crate::{Ports, inbox};
+use self::cache::Cache;
+use crate::Ports;
+use crate::inbox::Found;
+use crate::store::{self, JOURNAL_PREFIX};
 
 /// A new base is written when the entries since the last hold this much more than twice the transcript.
-const SLACK_BYTES: usize = 256 * 1024;
-const CACHE_MAX_BYTES: usize = 8 * 1024 * 1024;
-const CACHE_ENTRY_BYTES: usize = 1024;
+const REBASE_MARGIN_BYTES: usize = 256 * 1024;
 const COMMIT_RETRY_WAITS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
 #[derive(Serialize, Deserialize)]
@@ -55,14 +54,7 @@ pub(crate) struct Loaded {
     pub(crate) transcript: Transcript,
     /// What the last commit may not have sent.
     pub(crate) outbox: Outbox,
-    pub(crate) inbox: Delivered,
-}
-
-/// What a look at the inbox found.
-#[derive(Default)]
-pub(crate) struct Delivered {
-    pub(crate) inputs: Vec<Input>,
-    pub(crate) lies_in_blobs: bool,
+    pub(crate) inbox: Found,
 }
 
 pub(crate) struct Journal {
@@ -72,20 +64,10 @@ pub(crate) struct Journal {
     pub(crate) has_unwitnessed_effects: bool,
 }
 
-/// The transcripts that this process ran last, so that a warm load reads only what is new.
 pub(crate) struct Journals {
     ports: Ports,
     lifetime: Duration,
-    cache: Mutex<Cache>,
-}
-
-struct Cache {
-    transcripts: LruCache<SessionId, (Position, Transcript)>,
-    bytes: usize,
-}
-
-fn weight(transcript: &Transcript) -> usize {
-    CACHE_ENTRY_BYTES + 2 * transcript.size_bytes()
+    cache: Cache,
 }
 
 fn sort_key(version: u64) -> String {
@@ -102,41 +84,17 @@ fn is_base(item: &Item) -> bool {
 
 impl Journals {
     pub(crate) fn new(ports: &Ports, lifetime: Duration) -> Self {
-        Self {
-            ports: ports.clone(),
-            lifetime,
-            cache: Mutex::new(Cache { transcripts: LruCache::unbounded(), bytes: 0 }),
-        }
-    }
-
-    fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+        Self { ports: ports.clone(), lifetime, cache: Cache::new() }
     }
 
     /// `transcript` must be as the journal's last commit left it.
     pub(crate) fn remember(&self, journal: Journal, transcript: Transcript) {
-        let mut cache = self.cache();
-        cache.bytes += weight(&transcript);
-        let mut evicted = cache.transcripts.put(journal.session, (journal.position, transcript));
-        loop {
-            cache.bytes -= evicted.map_or(0, |(_, transcript)| weight(&transcript));
-            if cache.bytes <= CACHE_MAX_BYTES {
-                return;
-            }
-            evicted = cache.transcripts.pop_lru().map(|(_, remembered)| remembered);
-        }
-    }
-
-    fn recall(&self, session: &SessionId) -> Option<(Position, Transcript)> {
-        let mut cache = self.cache();
-        let (position, transcript) = cache.transcripts.pop(session)?;
-        cache.bytes -= weight(&transcript);
-        Some((position, transcript))
+        self.cache.put(journal.session, journal.position, transcript);
     }
 
     /// One query, unless the history is longer than a page.
     pub(crate) async fn load(&self, session: &SessionId) -> Result<Loaded, PortError> {
-        let mut remembered = self.recall(session).filter(|(position, _)| position.base_expires.is_some());
+        let mut remembered = self.cache.take(session).filter(|(position, _)| position.base_expires.is_some());
         let mut items =
             self.newest_items(session, remembered.as_ref().map(|(position, _)| position.version)).await?;
         if let Some((position, _)) = &remembered
@@ -150,7 +108,7 @@ impl Journals {
         let (entries, waiting): (Vec<_>, Vec<_>) =
             items.into_iter().partition(|item| version_of(item).is_some());
         let (position, transcript, last) = self.replay(&entries, remembered).await?;
-        let inbox = unpack_inputs(&self.ports, &waiting).await?;
+        let inbox = Found::unpack(&self.ports, &waiting).await?;
         let has_unwitnessed_effects = last.as_ref().is_some_and(Entry::has_unwitnessed_effects);
         let (state, outbox) = last.map_or_else(Default::default, |Entry { commit, witness }| {
             let was_sent = witness.is_some_and(|key| inbox.inputs.iter().all(|input| input.key != key));
@@ -230,7 +188,7 @@ impl Journals {
         let idle_until = table.clock.now() + self.lifetime;
         let is_base = matches!(commit.changes.first(), Some(Change::Replace { .. }))
             || position.base_expires.is_none_or(|expires| expires <= idle_until)
-            || position.bytes_since_base > 2 * transcript.size_bytes() + SLACK_BYTES;
+            || position.bytes_since_base > 2 * transcript.size_bytes() + REBASE_MARGIN_BYTES;
 
         let mut item = Table::key(&store::partition(session), &sort_key(position.version + 1));
         let writer = Table::number(fastrand::u64(..));
@@ -277,35 +235,4 @@ impl Position {
             self.bytes_since_base = 0;
         }
     }
-}
-
-/// The inbox, without the inputs whose sort keys are `known`.
-pub(crate) async fn look_at_inbox(
-    ports: &Ports,
-    session: &SessionId,
-    known: &HashSet<String>,
-) -> Result<Delivered, PortError> {
-    let mut items = ports.sessions.items(&store::partition(session), INBOX_PREFIX).await?;
-    items.retain(|item| Table::text_in(item, "sk").is_some_and(|key| !known.contains(key)));
-    unpack_inputs(ports, &items).await
-}
-
-pub(crate) async fn delete_inputs(
-    ports: &Ports,
-    session: &SessionId,
-    keys: &[InputKey],
-) -> Result<(), PortError> {
-    ports
-        .sessions
-        .delete(&store::partition(session), &keys.iter().map(inbox::sort_key).collect::<Vec<_>>())
-        .await
-}
-
-async fn unpack_inputs(ports: &Ports, items: &[Item]) -> Result<Delivered, PortError> {
-    let mut delivered = Delivered::default();
-    for item in items.iter().filter(|item| ports.sessions.is_live(item)) {
-        delivered.lies_in_blobs |= store::lies_in_a_blob(item);
-        delivered.inputs.extend(store::unpack(ports, item).await?.map(|(input, _)| input));
-    }
-    Ok(delivered)
 }
