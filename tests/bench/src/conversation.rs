@@ -25,6 +25,8 @@ pub(crate) struct Conversation<'a> {
     place: Place,
     /// What the model must find in its next request, or the answer counts as wrong.
     expected: Vec<String>,
+    /// These go with the next message.
+    words: String,
     files: Vec<Value>,
 }
 
@@ -43,7 +45,13 @@ pub(crate) struct Turn<'a> {
 
 impl System {
     pub(crate) fn thread(&self) -> Conversation<'_> {
-        Conversation { system: self, place: Place::Slack(None), expected: Vec::new(), files: Vec::new() }
+        Conversation {
+            system: self,
+            place: Place::Slack(None),
+            expected: Vec::new(),
+            words: String::new(),
+            files: Vec::new(),
+        }
     }
 
     pub(crate) fn telegram_chat(&self) -> Conversation<'_> {
@@ -114,7 +122,8 @@ impl<'a> Conversation<'a> {
             };
             system.send_until_acknowledged(request).await?;
         } else {
-            let mut event = self.write(ts, &format!("<@{BOT_USER}> {}", job.question()));
+            let text = format!("<@{BOT_USER}> {}{}", std::mem::take(&mut self.words), job.question());
+            let mut event = self.write(ts, &text);
             event["type"] = "app_mention".into();
             system.send_event(&event).await?;
         }
@@ -145,7 +154,10 @@ impl<'a> Conversation<'a> {
         self.expected.push(text.into());
     }
 
-    /// The file goes with the next message.
+    pub(crate) fn add_words(&mut self, words: String) {
+        self.words = words + " ";
+    }
+
     pub(crate) fn attach(&mut self, name: &str, media_type: &str, content: Vec<u8>) {
         self.expect(format!("Attached: {name}"));
         self.files.push(self.system.world.host_file(name, media_type, content));

@@ -4,6 +4,7 @@ mod agent;
 mod benchmarks;
 mod conversation;
 mod process;
+mod prose;
 mod report;
 mod system;
 mod world;

@@ -5,7 +5,7 @@ use std::path::{self, Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 /// The unit of /proc's CPU times, which Linux fixes.
 const TICK: Duration = Duration::from_millis(10);
@@ -45,6 +45,13 @@ impl Launch {
     pub(crate) fn env(mut self, variables: &[(&str, &str)]) -> Self {
         self.command.envs(variables.iter().copied());
         self
+    }
+
+    /// Runs it to its end, and gives its standard output.
+    pub(crate) fn output(mut self) -> Result<String> {
+        let output = self.command.output()?;
+        ensure!(output.status.success(), "the command failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
     }
 
     pub(crate) fn spawn(&mut self) -> Result<Process> {

@@ -52,23 +52,32 @@ pub(crate) fn median(samples: &[f64]) -> f64 {
     percentile(samples, 0.5)
 }
 
-/// One figure. Beside a peer its targets are the least lead over that peer, and otherwise ceilings.
+/// Ten times the job may take ten times as long. The rest is room for noise and for caches that it outgrows.
+const GROWTH_MUST: f64 = 15.0;
+
+/// One figure. Its targets are ceilings: on the figure, or on its growth. Beside a peer they are least leads.
 pub(crate) struct Row {
     figure: String,
     unit: Unit,
     ours: f64,
     peer: Option<f64>,
+    /// The same at ten times the size.
+    tenfold: Option<f64>,
     must: Option<f64>,
     aim: Option<f64>,
 }
 
 impl Row {
     pub(crate) fn new(figure: impl Into<String>, ours: f64, unit: Unit) -> Self {
-        Self { figure: figure.into(), unit, ours, peer: None, must: None, aim: None }
+        Self { figure: figure.into(), unit, ours, peer: None, tenfold: None, must: None, aim: None }
     }
 
     pub(crate) fn beside(figure: impl Into<String>, [ours, peer]: [f64; 2], unit: Unit) -> Self {
         Self { peer: Some(peer), ..Self::new(figure, ours, unit) }
+    }
+
+    pub(crate) fn at_two_sizes(figure: &str, [usual_ms, tenfold_ms]: [f64; 2]) -> Self {
+        Self { tenfold: Some(tenfold_ms), ..Self::new(figure, usual_ms, Unit::Millis) }.must(GROWTH_MUST)
     }
 
     pub(crate) fn must(self, target: f64) -> Self {
@@ -87,15 +96,20 @@ impl Row {
         self.peer.map(|peer| if self.unit == Unit::PerSecond { self.ours / peer } else { peer / self.ours })
     }
 
-    fn reaches(&self, target: f64) -> bool {
-        self.lead().map_or(self.ours <= target, |lead| lead >= target)
+    fn growth(&self) -> Option<f64> {
+        self.tenfold.map(|tenfold| tenfold / self.ours)
     }
 
-    fn cells(&self) -> [String; 7] {
+    fn reaches(&self, target: f64) -> bool {
+        self.lead().map_or(self.growth().unwrap_or(self.ours) <= target, |lead| lead >= target)
+    }
+
+    fn cells(&self) -> [String; 9] {
         let times = |ratio: f64| format!("{}x", rounded(ratio));
-        let target = |target: f64| match self.peer {
-            Some(_) => times(target),
-            None => format!("≤ {}", self.unit.show(target)),
+        let target = |target: f64| match (self.peer, self.tenfold) {
+            (Some(_), _) => times(target),
+            (_, Some(_)) => format!("≤ {}", times(target)),
+            _ => format!("≤ {}", self.unit.show(target)),
         };
         let result = match (self.must, self.aim) {
             _ if self.is_missed() => "MISSED",
@@ -108,6 +122,8 @@ impl Row {
             self.unit.show(self.ours),
             self.peer.map(|peer| self.unit.show(peer)).unwrap_or_default(),
             self.lead().map(times).unwrap_or_default(),
+            self.tenfold.map(|tenfold| self.unit.show(tenfold)).unwrap_or_default(),
+            self.growth().map(times).unwrap_or_default(),
             self.must.map(target).unwrap_or_default(),
             self.aim.map(target).unwrap_or_default(),
             result.to_owned(),
@@ -117,14 +133,16 @@ impl Row {
 
 /// Columns that no row uses are left out.
 pub(crate) fn table(rows: &[Row]) -> String {
-    let heads = ["Figure", "Threadline", "Peer", "Lead", "Must", "Aim", "Result"].map(str::to_owned);
+    let heads =
+        ["Figure", "Threadline", "Peer", "Lead", "Ten times the size", "Growth", "Must", "Aim", "Result"]
+            .map(str::to_owned);
     let body: Vec<_> = rows.iter().map(Row::cells).collect();
     let width = |column: usize| {
         let widest = body.iter().map(|cells| cells[column].chars().count()).max()?;
         (widest > 0).then(|| (column, widest.max(heads[column].len())))
     };
     let columns: Vec<_> = (0..heads.len()).filter_map(width).collect();
-    let line = |cells: &[String; 7]| {
+    let line = |cells: &[String; 9]| {
         let padded: Vec<_> = columns.iter().map(|&(at, width)| format!("{:width$}", cells[at])).collect();
         format!("| {} |\n", padded.join(" | "))
     };
@@ -142,6 +160,12 @@ mod tests {
         assert!(Row::beside("time", [6.0, 2.0], Unit::Millis).must(3.0).is_missed());
         assert!(!Row::beside("rate", [6.0, 2.0], Unit::PerSecond).must(3.0).is_missed());
         assert!(Row::beside("rate", [2.0, 6.0], Unit::PerSecond).must(3.0).is_missed());
+    }
+
+    #[test]
+    fn two_sizes_are_judged_by_their_growth() {
+        assert!(!Row::at_two_sizes("linear", [20.0, 200.0]).is_missed());
+        assert!(Row::at_two_sizes("square", [0.1, 10.0]).is_missed());
     }
 
     #[test]

@@ -2,19 +2,22 @@
 
 mod aws_calls;
 mod cold_start;
+mod commands;
 mod dev;
 mod eve;
+mod features;
 mod latency;
+mod library;
 mod load;
 mod sizes;
 mod tools;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 use futures::future::try_join_all;
 
 use crate::Setup;
-use crate::report::Row;
+use crate::report::{Row, median};
 use crate::system::System;
 use crate::world::Script;
 
@@ -30,6 +33,12 @@ pub(crate) enum Benchmark {
     Calls,
     /// Realistic delays, steering, Stop, tasks and Telegram
     Latency,
+    /// Features through the webhook, at two sizes
+    Features,
+    /// Features through the library, at two sizes
+    Library,
+    /// Commands, at two sizes
+    Commands,
     /// Long replies, long threads and large files
     Sizes,
     /// Many MCP tools, and a large workspace
@@ -53,6 +62,9 @@ impl Benchmark {
             Self::Throughput => eve::throughput(setup).await,
             Self::Calls => aws_calls::run(setup).await,
             Self::Latency => latency::run(setup).await,
+            Self::Features => features::run(setup).await,
+            Self::Library => library::run().await,
+            Self::Commands => commands::run(setup).await,
             Self::Sizes => sizes::run(setup).await,
             Self::Tools => tools::run(setup).await,
             Self::Dev => dev::run(setup).await,
@@ -79,4 +91,15 @@ async fn sample(system: &System, script: &Script) -> Result<f64> {
     let time = system.thread().ask(script.clone()).await?;
     system.settle().await;
     Ok(time)
+}
+
+/// The median milliseconds of `measure` at the size `usual` and at ten times that, sampled in turn.
+async fn tenfold(figure: &str, usual: usize, measure: impl AsyncFn(usize) -> Result<f64>) -> Result<Row> {
+    const SAMPLES: usize = 7;
+    let (mut small, mut large) = (Vec::new(), Vec::new());
+    for _ in 0..SAMPLES {
+        small.push(measure(usual).await.with_context(|| figure.to_owned())?);
+        large.push(measure(10 * usual).await.with_context(|| format!("{figure}, ten times over"))?);
+    }
+    Ok(Row::at_two_sizes(figure, [median(&small), median(&large)]))
 }

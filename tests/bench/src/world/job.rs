@@ -21,6 +21,8 @@ pub(crate) enum Script {
     Hang,
     /// Calls the HTTP tool this often, one call a step, and needs each result.
     Lookups(usize),
+    /// The same calls, all in one step.
+    LookupsAtOnce(usize),
     /// Calls the HTTP tool once and does without the result, which a crash may cost.
     Fire,
     /// Calls this tool with this input.

@@ -46,7 +46,12 @@ pub(super) async fn complete(State(world): State<Arc<World>>, body: Bytes) -> Re
     let lookup = |tool| Step::Call(vec![(tool, json!({ "key": key(calls_made) }))]);
     let step = match &job.script {
         Script::Lookups(count) if calls_made < *count => lookup("lookup"),
-        Script::Lookups(count) if !has_results(*count) => Step::Say("A tool's result is missing.".into()),
+        Script::LookupsAtOnce(count) if calls_made == 0 => {
+            Step::Call((0..*count).map(|number| ("lookup", json!({ "key": key(number) }))).collect())
+        }
+        Script::Lookups(count) | Script::LookupsAtOnce(count) if !has_results(*count) => {
+            Step::Say("A tool's result is missing.".into())
+        }
         Script::Fire if calls_made == 0 => lookup("lookup"),
         Script::Park => lookup("gated"),
         Script::Call(tool, input) if calls_made == 0 => Step::Call(vec![(tool, input.clone())]),
