@@ -13,7 +13,7 @@ use super::Runner;
 use crate::inbox::Found;
 
 /// A channel can be made private, so what is known of it goes stale.
-const FRESH_FOR: Duration = Duration::from_secs(300);
+const FRESH_FOR: Duration = Duration::from_secs(60);
 const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Runner {
