@@ -5,19 +5,21 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use threadline_agent::Agent;
 use threadline_protocol::RequestRoute;
-use threadline_tools::{Approval, Tool, ToolError};
+use threadline_tools::{Approval, Tool, ToolContext, ToolError};
 use threadline_turn::Extensions;
 
+use crate::author;
 use crate::faults::Service;
 use crate::mark::{Kind, Mark, SECRET};
-use crate::model::Improviser;
+use crate::model::{Improviser, WINDOW_TOKENS};
+use crate::people::{Thread, Venue};
 use crate::process::{Lost, Process};
 use crate::world::World;
 
-/// `schedules` gives the channel of each prompt. A schedule is named by its number.
-pub(crate) fn compose(world: &World, schedules: &[(Mark, String)]) -> Agent {
+pub(crate) fn compose(world: &World, venues: &[Venue]) -> Agent {
     let settings = format!(
-        "[model]\nprovider = 'demo'\n\
+        "[model]\nprovider = 'demo'\ncontext_window = {WINDOW_TOKENS}\n\
+         [telegram]\nallow = 'anyone'\n\
          [tools]\ndefaults = false\nenable = ['agent', 'sleep', 'ask_question', 'slack_post_message']\n\
          [turns]\npolicy = '{}'\nmax_steps = {}\n\
          [slack]\nstreaming = '{}'\nstatus_api = '{}'\n",
@@ -37,7 +39,8 @@ pub(crate) fn compose(world: &World, schedules: &[(Mark, String)]) -> Agent {
         files.push((format!("{folder}agent.toml"), toml.to_owned()));
         files.push((format!("{folder}instructions.md"), "Be helpful.".to_owned()));
     }
-    for (ask, channel) in schedules {
+    for venue in venues {
+        let Venue::Slack(Thread { prompt: Some(ask), channel, .. }) = venue else { continue };
         let file = format!("---\ncron: '0 9 * * *'\nchannel_id: {channel}\n---\n{ask} Report.\n");
         files.push((format!("schedules/{}.md", ask.1), file));
     }
@@ -56,6 +59,9 @@ pub(crate) fn extensions(process: &Arc<Process>) -> Extensions {
         tool(process, "migrate", Nature::Approved).task().approval(Approval::Always),
     ];
     let mut extensions = Extensions::default().model(Arc::new(Improviser(process.clone())));
+    if process.world.features.has_hook {
+        extensions = extensions.hooks(author::hooks());
+    }
     for path in ["", "researcher", "researcher/checker"] {
         extensions = tools.iter().fold(extensions, |all, tool| all.subagent_tool(path, tool.clone()));
     }
@@ -77,7 +83,14 @@ fn mark_of(input: &Value) -> Mark {
 
 fn tool(process: &Arc<Process>, name: &'static str, nature: Nature) -> Tool {
     let process = process.clone();
-    let run = move |input: Value, _| run(process.clone(), name, nature, mark_of(&input));
+    let run = move |input: Value, context: ToolContext| {
+        let call = mark_of(&input);
+        if context.is_cancelled() {
+            process.world.violation(format!("tool started after its cancel signal: {call}"));
+        }
+        process.note_deed(call);
+        run(process.clone(), name, nature, call)
+    };
     Tool::with_schema(name, "Does something.", json!({ "type": "object" }), run)
         .label_with(move |input| format!("{name} {}", mark_of(input)))
         .timeout(std::time::Duration::from_secs(10))
@@ -87,11 +100,9 @@ async fn run(process: Arc<Process>, name: &str, nature: Nature, call: Mark) -> R
     let world = process.world.clone();
     let take_effect = move || {
         let mut state = world.state();
-        let runs = state.seen.runs.entry(call).or_default();
-        runs.count += 1;
-        runs.needed_approval = nature == Nature::Approved;
-        let is_repeat = runs.count > 1 && nature != Nature::Harmless;
-        let is_unapproved = runs.needed_approval && !state.seen.approved.contains(&call);
+        let needs_approval = nature == Nature::Approved;
+        let is_repeat = state.seen.runs.insert(call, needs_approval).is_some() && nature != Nature::Harmless;
+        let is_unapproved = needs_approval && !state.seen.approved.contains(&call);
         drop(state);
         if is_repeat {
             world.violation(format!("tool run twice: {call}"));
@@ -110,6 +121,7 @@ async fn run(process: Arc<Process>, name: &str, nature: Nature, call: Mark) -> R
     if call.1.is_multiple_of(5) {
         Err(ToolError::new(format!("{SECRET} is wrong.")))
     } else {
-        Ok("Done.".to_owned())
+        // Some are long enough for a compaction to shorten.
+        Ok("Done. ".repeat(if call.1 % 5 == 1 { 200 } else { 1 }))
     }
 }

@@ -14,9 +14,10 @@ pub enum Service {
     /// One function's call of another.
     Invoke,
     Slack,
+    Telegram,
     Model,
     Tool,
-    /// Slack's request to ingress.
+    /// A channel's request to ingress.
     Webhook,
     /// Lambda, between a queue and its function.
     Poller,
@@ -47,6 +48,10 @@ pub enum Fault {
 }
 
 impl Service {
+    pub(crate) fn is_aws(self) -> bool {
+        matches!(self, Self::DynamoDb | Self::Sqs | Self::S3 | Self::Invoke)
+    }
+
     /// Each with its weight.
     fn faults(self) -> &'static [(Fault, u32)] {
         use Fault::*;
@@ -66,7 +71,9 @@ impl Service {
         match self {
             Self::DynamoDb | Self::Sqs | Self::S3 | Self::Invoke => KILLS_AND_FAILURES,
             // Only AWS's SDK repeats a request by itself.
-            Self::Slack | Self::Model | Self::Tool => &KILLS_AND_FAILURES[..KILLS_AND_FAILURES.len() - 1],
+            Self::Slack | Self::Telegram | Self::Model | Self::Tool => {
+                &KILLS_AND_FAILURES[..KILLS_AND_FAILURES.len() - 1]
+            }
             Self::Webhook => &[(Refuse, 1), (LoseAnswer, 2), (SlowRequest, 2), (Repeat, 3)],
             Self::Poller => &[(LoseAnswer, 1), (SlowRequest, 2), (Repeat, 2)],
         }
@@ -113,18 +120,17 @@ impl Weather {
 
     pub(crate) fn draw(&mut self, service: Service, random: &mut Rng) -> Option<Fault> {
         let now = Instant::now();
-        let fault = if self.outages.get(&service).is_some_and(|until| now < *until) {
-            Fault::Outage
-        } else if random.f64() < self.rate {
-            let possible = || service.faults().iter().filter(|(fault, _)| !self.spared.contains(fault));
-            let fault = weighted(random, possible().copied())?;
-            if fault == Fault::Outage {
-                self.outages.insert(service, now + Duration::from_secs(random.u64(2..120)));
-            }
-            fault
-        } else {
+        if self.outages.get(&service).is_some_and(|until| now < *until) {
+            return Some(Fault::Outage);
+        }
+        if random.f64() >= self.rate {
             return None;
-        };
+        }
+        let possible = service.faults().iter().filter(|(fault, _)| !self.spared.contains(fault));
+        let fault = weighted(random, possible.copied())?;
+        if fault == Fault::Outage {
+            self.outages.insert(service, now + Duration::from_secs(random.u64(2..120)));
+        }
         Some(fault)
     }
 }

@@ -18,9 +18,10 @@ use threadline_ingress::Ingress;
 use threadline_simulator::Endpoint;
 use threadline_turn::Turn;
 use threadline_twins::{LocalQueue, QueueSpec};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::agent;
+use crate::author::Framer;
 use crate::faults::{Fault, Service};
 use crate::mark::Kind;
 use crate::ports::{self, Via, via};
@@ -57,11 +58,14 @@ enum Handler {
 
 impl Lambda {
     pub(crate) fn deploy(world: &Arc<World>, agent: Agent) -> Arc<Self> {
-        let World { twins, slack, .. } = &**world;
+        let World { twins, slack, telegram, .. } = &**world;
         let secrets = [
             ("SLACK_SIGNING_SECRET", slack.signing_secret()),
             ("SLACK_BOT_TOKEN", slack.bot_token()),
             ("SLACK_API_BASE_URL", slack.api_base_url()),
+            ("TELEGRAM_WEBHOOK_SECRET", telegram.webhook_secret()),
+            ("TELEGRAM_BOT_TOKEN", telegram.bot_token()),
+            ("TELEGRAM_API_BASE_URL", telegram.api_base_url()),
             (ENCRYPTION_KEY, "the simulation's key, which guards nothing".to_owned()),
         ];
         let lambda = Arc::new(Self {
@@ -87,14 +91,14 @@ impl Lambda {
             });
         }
         let gateway = lambda.clone();
-        slack.connect(Endpoint::callback(move |request| gateway.clone().webhook(request)));
+        connect(world, Endpoint::callback(move |request| gateway.clone().webhook(request)));
         lambda
     }
 
-    /// Environments and Slack refer back to the world, which would otherwise never be freed.
+    /// Environments and the channels refer back to the world, which would otherwise never be freed.
     pub(crate) fn tear_down(&self) {
         lock(&self.warm).clear();
-        self.world.slack.connect(Endpoint::callback(|_| async { Err(io::ErrorKind::NotConnected.into()) }));
+        connect(&self.world, Endpoint::callback(|_| async { Err(io::ErrorKind::NotConnected.into()) }));
     }
 
     async fn environment(self: &Arc<Self>, function: Function) -> Environment {
@@ -127,9 +131,13 @@ impl Lambda {
                 secrets: self.secrets.clone(),
                 public_url: None,
                 leases_void_before: None,
-                transport: Some(ports::slack(&process)),
+                transport: Some(ports::channels(&process)),
             };
-            let delivery = Delivery::new(self.agent.clone(), Default::default(), ports).await;
+            let mut extensions = threadline_delivery::Extensions::default();
+            if self.world.features.has_renderer {
+                extensions = extensions.renderer(Framer);
+            }
+            let delivery = Delivery::new(self.agent.clone(), extensions, ports).await;
             Handler::Delivery(Box::new(delivery.expect("delivery starts")))
         } else {
             let ports = threadline_turn::Ports {
@@ -154,7 +162,8 @@ impl Lambda {
         let world = &self.world;
         // SQS repeats a FIFO message only in its place. Out of place is harsher, and is right for every
         // message that has an identity, which a bare "Thinking..." has not.
-        let may_come_late = function != Function::Delivery || batch[0].body.contains("\"records\"");
+        let has_identity = [r#""records":"#, r#""post":"#].iter().any(|field| batch[0].body.contains(field));
+        let may_come_late = function != Function::Delivery || has_identity;
         let fault = world.draw(Service::Poller, |fault| fault != Fault::Repeat || may_come_late);
         match fault {
             Some(Fault::SlowRequest) => sleep(world.span(100..9_000)).await,
@@ -177,7 +186,7 @@ impl Lambda {
             Function::Run => self.run_time_limit,
             Function::Delivery => self.delivery_time_limit,
         };
-        let (given, deadline) = (batch.clone(), world.twins.clock.now() + limit);
+        let (given, deadline) = (batch.clone(), world.now() + limit);
         let handling = Box::pin(async {
             match handler {
                 Handler::Turn(turn) if function == Function::Admit => turn.admit(given, deadline).await,
@@ -207,7 +216,7 @@ impl Lambda {
         let world = &self.world;
         let fault = world.draw(Service::Webhook, |_| true);
         if let Some(fault) = fault {
-            world.trace.note(|| format!("Slack's next webhook  !! {fault:?}"));
+            world.trace.note(|| format!("the next webhook  !! {fault:?}"));
         }
         match fault {
             Some(Fault::Refuse) => return Err(io::ErrorKind::ConnectionRefused.into()),
@@ -236,23 +245,40 @@ impl Lambda {
             clock: world.twins.clock,
         });
         let envelope: Value = serde_json::from_slice(request.body()).unwrap_or_default();
-        let text = |name: &str| envelope["event"][name].as_str().unwrap_or_default();
-        if text("type") == "agent_session_stopped" {
-            let thread = (text("channel").to_owned(), text("thread_ts").to_owned());
-            world.state().seen.stops.insert(thread, Instant::now());
-        }
         let response = process.invoke(INGRESS_TIME_LIMIT, Box::pin(ingress.handle(request))).await?;
-        if response.status() == 200 && text("bot_id").is_empty() {
-            world.state().seen.acknowledged.extend(Kind::Ask.first_in(text("text")));
+        if response.status() == 200 {
+            note_acknowledged(world, &envelope);
         }
         Some(response.map(Bytes::from))
+    }
+}
+
+fn connect(world: &World, endpoint: Endpoint) {
+    world.slack.connect(endpoint.clone());
+    world.telegram.connect(endpoint);
+}
+
+/// `envelope` is Slack's event or Telegram's update.
+fn note_acknowledged(world: &World, envelope: &Value) {
+    let text = |path: &str| envelope.pointer(path).and_then(Value::as_str).unwrap_or_default();
+    let seen = &mut world.state().seen;
+    if text("/event/type") == "agent_session_stopped" {
+        let thread = (text("/event/channel").to_owned(), text("/event/thread_ts").to_owned());
+        seen.stops.insert((thread, text("/event_id").to_owned()));
+    } else if text("/message/text") == "/stop" {
+        let chat = (envelope["message"]["chat"]["id"].to_string(), String::new());
+        seen.stops.insert((chat, envelope["update_id"].to_string()));
+    } else if text("/event/bot_id").is_empty() {
+        let asks = ["/event/text", "/message/text"].map(|path| Kind::Ask.first_in(text(path)));
+        seen.acknowledged.extend(asks.into_iter().flatten());
+        seen.acknowledged.extend(Kind::Edit.first_in(text("/event/message/text")));
     }
 }
 
 async fn send_again(world: Arc<World>, queue: Arc<LocalQueue>, Received { group, body, .. }: Received) {
     sleep(world.span(1..400_000)).await;
     let sent = match group.is_empty() {
-        true => queue.push_at(world.twins.clock.now(), body),
+        true => queue.push_at(world.now(), body),
         false => queue.send(Outgoing { group, dedup: None, body }).await,
     };
     sent.expect("a queue in memory takes every message");

@@ -1,9 +1,11 @@
 //! A deterministic simulation of the whole system under faults, and a fuzzer for its parsers.
 //!
-//! A [`Scenario`] runs the real handlers over the twins and the simulated Slack, on one thread and a
-//! paused clock. Its seed decides everything: the agent, what people do, and every delay and fault.
+//! A [`Scenario`] runs the real handlers over the twins and the simulated channels, on one thread and
+//! a paused clock. Its seed decides everything: the agent, what people do, and every delay and fault.
 
 mod agent;
+mod attention;
+mod author;
 mod checks;
 mod faults;
 pub mod fuzz;
@@ -13,12 +15,14 @@ mod model;
 mod people;
 mod ports;
 mod process;
+mod reading;
 mod run;
 mod sabotage;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod world;
 
 pub use faults::{Fault, FaultCounts, Service};
-pub use run::{Detail, Outcome, Scenario};
+pub use run::{Detail, Outcome, Scenario, Tally};
 pub use sabotage::Sabotage;

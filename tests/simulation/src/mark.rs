@@ -9,6 +9,8 @@ pub(crate) const SECRET: &str = "HUSHHUSH";
 pub(crate) enum Kind {
     /// What a person wrote, or a schedule's prompt.
     Ask,
+    /// What a person added to a message.
+    Edit,
     /// Opens one of the model's answers.
     Reply,
     /// Closes it.
@@ -17,10 +19,24 @@ pub(crate) enum Kind {
     Call,
     /// What a tool posted.
     Note,
+    /// What the hook posted, numbered as its message is.
+    Greeting,
+    /// What the renderer posted for a message.
+    Receipt,
+    /// What it posted before a reply, numbered as that is.
+    Intro,
+    /// And after it.
+    Outro,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Mark(pub(crate) Kind, pub(crate) u64);
+
+impl Mark {
+    pub(crate) fn with_kind(self, kind: Kind) -> Self {
+        Self(kind, self.1)
+    }
+}
 
 impl Kind {
     fn prefix(self) -> &'static str {
@@ -30,6 +46,11 @@ impl Kind {
             Self::End => "END",
             Self::Call => "CALL",
             Self::Note => "NOTE",
+            Self::Edit => "EDIT",
+            Self::Greeting => "GREETING",
+            Self::Receipt => "RECEIPT",
+            Self::Intro => "INTRO",
+            Self::Outro => "OUTRO",
         }
     }
 

@@ -16,8 +16,12 @@ use tokio::time::sleep;
 use crate::faults::{Service, weighted};
 use crate::mark::{Kind, Mark, SECRET};
 use crate::process::Process;
-use crate::world::Read;
+use crate::reading::Read;
 
+pub(crate) const WINDOW_TOKENS: u64 = 40_000;
+/// What the provider counts besides the history where the window is small: all but 150 tokens of the
+/// 90% at which a compaction is due. The summariser then has room for every entry's mark.
+const CROWDED_PREAMBLE_TOKENS: u64 = WINDOW_TOKENS * 9 / 10 - 150;
 const BRIEF: &str = "Look into";
 const MAX_STEPS_WITH_CALLS: usize = 3;
 const MARK_NUMBERS: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
@@ -48,13 +52,17 @@ impl Model for Improviser {
         on_delta: &(dyn for<'d> Fn(Delta<'d>) + Send + Sync),
     ) -> Result<Completion, ModelError> {
         let world = &self.0.world;
-        let read = read(request.history);
+        if let ([Entry::User(transcript)], []) = (request.history, request.tools) {
+            return self.summarise(&transcript.text).await;
+        }
+        let read = Read::of(request.history);
         if let Err(flaw) = check(request.history, &read) {
             world.violation(format!("invalid history: {flaw}"));
         }
         world.state().seen.said_not_run.extend(said_not_run(request.history));
 
-        let parts = respond(request.history, request.tools);
+        let json = serde_json::to_vec(request.history).expect("a history is JSON");
+        let parts = respond(&mut Rng::with_seed(hash(&json)), request.history, request.tools);
         let words = history::words(&parts);
         let describe = || {
             let calls: Vec<_> =
@@ -62,7 +70,8 @@ impl Model for Improviser {
             format!("reads {:?} {:?}, answers {words:.15} {}", read.asks, read.replies, calls.join(", "))
         };
         self.hear_from_provider(describe).await?;
-        if let Some(reply) = Kind::Reply.first_in(&words) {
+        let reply = Kind::Reply.first_in(&words);
+        if let Some(reply) = reply {
             world.state().seen.answers.insert(reply, read);
         }
 
@@ -75,11 +84,24 @@ impl Model for Improviser {
         }
         history::calls(&parts).for_each(|_| on_delta(Delta::Call));
         self.hear_from_provider(|| "ends its stream".to_owned()).await?;
-        Ok(Completion { parts, stop: Stop::Done, usage: Usage::default() })
+        reply.into_iter().for_each(|reply| self.0.note_deed(reply));
+
+        let preamble_tokens = if world.features.has_small_window { CROWDED_PREAMBLE_TOKENS } else { 0 };
+        let usage = Usage { input_tokens: preamble_tokens + json.len() as u64 / 4, ..Usage::default() };
+        Ok(Completion { parts, stop: Stop::Done, usage })
     }
 }
 
 impl Improviser {
+    async fn summarise(&self, transcript: &str) -> Result<Completion, ModelError> {
+        // The hash keeps different histories different, and so their marks.
+        let marks: Vec<_> = Read::of_transcript(transcript).marks().collect();
+        let summary = format!("{marks:?} {:x}", hash(transcript.as_bytes()));
+        self.hear_from_provider(|| format!("summarises {summary}")).await?;
+        sleep(self.0.world.span(0..1_500)).await;
+        Ok(Completion { parts: vec![Part::Text(summary)], stop: Stop::Done, usage: Usage::default() })
+    }
+
     async fn hear_from_provider(&self, describe: impl FnOnce() -> String) -> Result<(), ModelError> {
         self.0.call(Service::Model, describe, || std::future::ready(())).await.map_err(|_| {
             let retry_after = self.0.world.pick(&[None, None, Some(Duration::from_secs(20))]);
@@ -88,11 +110,13 @@ impl Improviser {
     }
 }
 
-fn respond(history: &[Entry], offered: &[ToolSpec]) -> Vec<Part> {
+fn hash(bytes: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    hasher.write(&serde_json::to_vec(history).expect("a history is JSON"));
-    let random = &mut Rng::with_seed(hasher.finish());
+    hasher.write(bytes);
+    hasher.finish()
+}
 
+fn respond(random: &mut Rng, history: &[Entry], offered: &[ToolSpec]) -> Vec<Part> {
     let is_request = |entry: &Entry| matches!(entry, Entry::User(user) if user.text.contains("<message") || user.text.starts_with(BRIEF));
     let since_request = history.iter().rev().take_while(|entry| !is_request(entry));
     let steps = since_request.filter(|entry| matches!(entry, Entry::Assistant(_))).count();
@@ -135,24 +159,6 @@ fn input(tool: &str, number: u64, random: &mut Rng) -> Value {
     }
 }
 
-/// The messages that were addressed to the model, and its own answers. A quotation is neither.
-fn read(history: &[Entry]) -> Read {
-    let mut read = Read::default();
-    for entry in history {
-        match entry {
-            Entry::User(user) => {
-                let message = user.text.rsplit_once("<message").map(|(_, message)| message);
-                read.asks.extend(message.and_then(|message| Kind::Ask.first_in(message)));
-            }
-            Entry::Results(results) => {
-                read.asks.extend(results.iter().filter_map(|result| Kind::Ask.first_in(&result.text)));
-            }
-            Entry::Assistant(parts) => read.replies.extend(Kind::Reply.first_in(&history::words(parts))),
-        }
-    }
-    read
-}
-
 fn said_not_run(history: &[Entry]) -> impl Iterator<Item = Mark> {
     let results = history.iter().flat_map(|entry| match entry {
         Entry::Results(results) => results.as_slice(),
@@ -168,7 +174,7 @@ fn check(history: &[Entry], read: &Read) -> Result<(), String> {
     let require = |holds: bool, flaw: &str| if holds { Ok(()) } else { Err(flaw.to_owned()) };
     require(matches!(history.first(), Some(Entry::User(_))), "it does not begin with a user entry")?;
     require(!matches!(history.last(), Some(Entry::Assistant(_))), "it ends with the model's own entry")?;
-    require(BTreeSet::from_iter(&read.asks).len() == read.asks.len(), "it holds a message twice")?;
+    require(BTreeSet::from_iter(read.marks()).len() == read.marks().count(), "it holds a message twice")?;
 
     let (mut ids, mut owed) = (BTreeSet::new(), Vec::new());
     for entry in history {

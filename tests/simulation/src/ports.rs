@@ -1,4 +1,4 @@
-//! The twins and the simulated Slack, as one process reaches them.
+//! The twins and the simulated channels, as one process reaches them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use aws_smithy_runtime_api::client::http::{
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use bytes::Bytes;
+use futures::TryFutureExt;
 use http::{Request, Response};
-use serde_json::Value;
 use threadline_aws::{Blobs, Outgoing, PortError, Queue, Table, Timers};
 use threadline_delivery::Transport;
 use threadline_protocol::{BlobKey, Timer};
@@ -21,6 +21,8 @@ use threadline_twins::{LocalBlobs, LocalQueue};
 
 use crate::faults::Service;
 use crate::process::{Lost, Process};
+use crate::stored;
+use crate::world::{Cancel, World};
 
 #[derive(Clone)]
 pub(crate) struct Via<T>(pub(crate) Arc<Process>, pub(crate) T);
@@ -113,13 +115,24 @@ impl fmt::Debug for Via<SharedHttpConnector> {
 impl HttpConnector for Via<SharedHttpConnector> {
     fn call(&self, mut request: HttpRequest) -> HttpConnectorFuture {
         let Self(process, twin) = self.clone();
+        let cancel = stored::cancel_in(&request);
         if let Some(sabotage) = process.world.sabotage {
             sabotage.tamper_with_write(&mut request);
         }
         HttpConnectorFuture::new(async move {
             let request = Arc::new(request);
-            let sent = request.clone();
-            let send = move || twin.call(sent.try_clone().expect("the body is in memory"));
+            let (world, sent) = (process.world.clone(), request.clone());
+            let send = move || {
+                let (world, cancel) = (world.clone(), cancel.clone());
+                let answer = twin.call(sent.try_clone().expect("the body is in memory"));
+                answer.inspect_ok(move |answer| {
+                    if let Some((session, input)) = cancel.filter(|_| answer.status().is_success()) {
+                        let cancel = Cancel { made_at: input.at, stored_at: world.now() };
+                        world.trace.note(|| format!("CANCEL is stored for {session}"));
+                        world.state().seen.cancels.entry((session, input.key)).or_insert(cancel);
+                    }
+                })
+            };
             let answer = process.call(Service::DynamoDb, || describe_table_call(&request), send).await;
             answer.map_err(|lost| ConnectorError::io(PortError::from(lost).into()))?
         })
@@ -128,7 +141,7 @@ impl HttpConnector for Via<SharedHttpConnector> {
 
 fn describe_table_call(request: &HttpRequest) -> String {
     let operation = request.headers().get("x-amz-target").and_then(|target| target.rsplit('.').next());
-    let body: Value = serde_json::from_slice(request.body().bytes().unwrap_or_default()).unwrap_or_default();
+    let body = stored::body_of(request);
     let values = &body["ExpressionAttributeValues"];
     let keys = [&body["Item"], &body["Key"], &body["TransactItems"][1]["Put"]["Item"]];
     let keys =
@@ -137,9 +150,27 @@ fn describe_table_call(request: &HttpRequest) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
-pub(crate) fn slack(process: &Arc<Process>) -> Transport {
+pub(crate) fn channels(process: &Arc<Process>) -> Transport {
     let process = process.clone();
-    Arc::new(move |request| Box::pin(call_slack(process.clone(), request)))
+    Arc::new(move |request| match request.uri().path().starts_with("/bot") {
+        true => Box::pin(call_telegram(process.clone(), request)),
+        false => Box::pin(call_slack(process.clone(), request)),
+    })
+}
+
+fn describe_channel_call(request: &Request<Bytes>) -> String {
+    let method = request.uri().path().rsplit('/').next().unwrap_or_default();
+    format!("{method} {:.700}", String::from_utf8_lossy(request.body()))
+}
+
+async fn call_telegram(process: Arc<Process>, request: Request<Bytes>) -> io::Result<Response<Bytes>> {
+    let (telegram, sent) = (process.world.telegram.clone(), request.clone());
+    let send = move || {
+        let (telegram, request) = (telegram.clone(), sent.clone());
+        async move { telegram.call(request).await }
+    };
+    let answer = process.call(Service::Telegram, || describe_channel_call(&request), send).await;
+    answer.unwrap_or_else(|lost| failure(&process.world, lost))
 }
 
 async fn call_slack(process: Arc<Process>, request: Request<Bytes>) -> io::Result<Response<Bytes>> {
@@ -160,8 +191,7 @@ async fn call_slack(process: Arc<Process>, request: Request<Bytes>) -> io::Resul
         let (slack, request) = (slack.clone(), sent.clone());
         async move { slack.call(request).await }
     };
-    let describe = || format!("{method} {:.700}", String::from_utf8_lossy(request.body()));
-    let answer = process.call(Service::Slack, describe, send).await;
+    let answer = process.call(Service::Slack, || describe_channel_call(&request), send).await;
 
     if let Some(thread) = status_of {
         let doubted = &mut world.state().seen.status_in_doubt;
@@ -171,12 +201,15 @@ async fn call_slack(process: Arc<Process>, request: Request<Bytes>) -> io::Resul
             doubted.remove(&thread);
         }
     }
-    let status = match answer {
-        Ok(answer) => return answer,
-        Err(_) if world.chance(0.3) => return Err(io::ErrorKind::ConnectionReset.into()),
-        Err(Lost::Request) if world.chance(0.6) => 429,
-        Err(_) => 503,
-    };
+    answer.unwrap_or_else(|lost| failure(world, lost))
+}
+
+/// One of the ways in which a caller hears of a loss.
+fn failure(world: &World, lost: Lost) -> io::Result<Response<Bytes>> {
+    if world.chance(0.3) {
+        return Err(io::ErrorKind::ConnectionReset.into());
+    }
+    let status = if lost == Lost::Request && world.chance(0.6) { 429 } else { 503 };
     let response = Response::builder().status(status).header("retry-after", world.pick(&[1, 3, 30, 60]));
     response.body(Bytes::new()).map_err(io::Error::other)
 }

@@ -9,7 +9,9 @@ use threadline_twins::LocalQueue;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::attention::Attention;
 use crate::faults::{Fault, Service};
+use crate::mark::Mark;
 use crate::world::{World, lock};
 
 pub(crate) struct Process {
@@ -17,6 +19,7 @@ pub(crate) struct Process {
     name: String,
     life: CancellationToken,
     hold: Mutex<Hold>,
+    attention: Mutex<Attention>,
 }
 
 /// What the current invocation has of a queue.
@@ -24,9 +27,25 @@ pub(crate) struct Process {
 enum Hold {
     #[default]
     Nothing,
-    Messages(Arc<LocalQueue>, Vec<String>),
-    /// They have gone to another handler.
-    Stale,
+    Messages(Arc<LocalQueue>, Vec<Received>),
+    /// They have gone to another handler. With the first one's group.
+    Stale(String),
+}
+
+/// Lasts as long as a call of AWS that meets a fault.
+struct Trouble<'a>(&'a Process);
+
+impl<'a> Trouble<'a> {
+    fn begin(process: &'a Process) -> Self {
+        lock(&process.attention).fault_begins(process.world.now());
+        Self(process)
+    }
+}
+
+impl Drop for Trouble<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.attention).fault_ends(self.0.world.now());
+    }
 }
 
 /// Why a call gave no answer.
@@ -51,6 +70,7 @@ impl Process {
             name: format!("{function}#{}", state.processes_started),
             life: state.power.child_token(),
             hold: Mutex::default(),
+            attention: Mutex::default(),
         })
     }
 
@@ -63,12 +83,22 @@ impl Process {
     }
 
     pub(crate) fn is_stale(&self) -> bool {
-        matches!(*lock(&self.hold), Hold::Stale)
+        matches!(*lock(&self.hold), Hold::Stale(_))
     }
 
     pub(crate) fn take_messages(&self, queue: &Arc<LocalQueue>, batch: &[Received]) {
-        let receipts = batch.iter().map(|message| message.receipt.clone()).collect();
-        *lock(&self.hold) = Hold::Messages(queue.clone(), receipts);
+        *lock(&self.hold) = Hold::Messages(queue.clone(), batch.to_vec());
+        let mut attention = lock(&self.attention);
+        attention.begin(self.world.now());
+        if self.world.state().stale_groups.contains(&batch[0].group) {
+            attention.meet_rival();
+        }
+    }
+
+    /// Notes work that a cancel should have prevented, had this invocation known of one.
+    pub(crate) fn note_deed(&self, deed: Mark) {
+        let informed_to = lock(&self.attention).informed_to(self.world.now());
+        self.world.state().seen.deeds.push((deed, informed_to));
     }
 
     /// `None` if the process was killed, or ran out of time.
@@ -83,7 +113,10 @@ impl Process {
             self.note(|| if self.is_alive() { "runs out of time" } else { "is dead" }.to_owned());
             self.life.cancel();
         }
-        *lock(&self.hold) = Hold::Nothing;
+        if let Hold::Stale(group) = std::mem::take(&mut *lock(&self.hold)) {
+            let groups = &mut self.world.state().stale_groups;
+            groups.remove(groups.iter().position(|stale| *stale == group).expect("it went stale"));
+        }
         output
     }
 
@@ -110,6 +143,7 @@ impl Process {
             format!("{service:?} {}{fault}", describe())
         });
 
+        let _trouble = (fault.is_some() && service.is_aws()).then(|| Trouble::begin(self));
         let (mut before, mut after) = (world.span(1..20), world.span(0..10));
         let up_to = |longest: Duration| world.span(200..longest.as_millis() as u64);
         match fault {
@@ -156,9 +190,12 @@ impl Process {
     }
 
     fn go_stale(&self) {
-        if let Hold::Messages(queue, receipts) = std::mem::replace(&mut *lock(&self.hold), Hold::Stale) {
-            // One that is no longer in flight has been handed on already.
-            receipts.iter().for_each(|receipt| drop(queue.hide(receipt, Duration::ZERO)));
-        }
+        let mut hold = lock(&self.hold);
+        let Hold::Messages(queue, batch) = std::mem::take(&mut *hold) else { return };
+        // One that is no longer in flight has been handed on already.
+        batch.iter().for_each(|message| drop(queue.hide(&message.receipt, Duration::ZERO)));
+        *hold = Hold::Stale(batch[0].group.clone());
+        self.world.state().stale_groups.push(batch[0].group.clone());
+        lock(&self.attention).meet_rival();
     }
 }

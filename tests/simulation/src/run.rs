@@ -1,21 +1,21 @@
 //! One run: a storm, then calm until everything has settled, then the checks.
 
 use std::cell::RefCell;
+use std::ops::AddAssign;
 use std::sync::{Arc, Once};
 use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
 use threadline_aws::Clock;
 use threadline_protocol::Timestamp;
-use threadline_simulator::{Options, PairOrder, Slack};
+use threadline_simulator::{Options, PairOrder, Slack, Telegram};
 use threadline_twins::Twins;
 use tokio::time::{Instant, sleep};
 
 use crate::faults::FaultCounts;
 use crate::lambda::Lambda;
-use crate::people::{self, Opening};
 use crate::world::{Trace, World};
-use crate::{Sabotage, agent, checks};
+use crate::{Sabotage, agent, checks, people};
 
 /// Longer than any delayed copy of a message, or Slack's last retry, takes to arrive.
 const QUIET: Duration = Duration::from_secs(420);
@@ -47,10 +47,29 @@ pub struct Outcome {
     /// Broken promises. Each opens with its kind and a colon.
     pub violations: Vec<String>,
     pub faults: FaultCounts,
+    pub tally: Tally,
+    pub trace: Vec<String>,
+}
+
+/// How much there was to check.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Acknowledged messages, edits and schedules' prompts.
     pub inputs: usize,
     pub replies: usize,
     pub tool_calls: usize,
-    pub trace: Vec<String>,
+    pub turns_stopped: usize,
+    pub compactions: usize,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.inputs += other.inputs;
+        self.replies += other.replies;
+        self.tool_calls += other.tool_calls;
+        self.turns_stopped += other.turns_stopped;
+        self.compactions += other.compactions;
+    }
 }
 
 thread_local! {
@@ -89,34 +108,29 @@ impl Scenario {
         });
         let world = self.create_world(trace);
 
-        let openings = people::openings(&world);
-        let schedules = openings.iter().filter_map(|opening| match opening {
-            Opening::Schedule(prompt, channel) => Some((*prompt, channel.clone())),
-            _ => None,
-        });
-        let lambda = Lambda::deploy(&world, agent::compose(&world, &schedules.collect::<Vec<_>>()));
+        let venues = people::venues(&world);
+        let lambda = Lambda::deploy(&world, agent::compose(&world, &venues));
         let attendant = tokio::spawn(people::attend_to_requests(world.clone()));
-        let talks = openings.into_iter().map(|opening| people::converse(world.clone(), opening));
+        let talks = venues.into_iter().map(|venue| people::converse(&world, venue));
         let conversations = futures::future::join_all(talks).await;
 
         world.trace.note(|| "THE FAULTS STOP".to_owned());
         world.state().weather.clear_up();
         attendant.abort();
+        world.state().prompts_pressed.clear();
         tokio::select! {
             biased;
             () = settle(&world) => {}
             () = lose_patience(&world) => world.violation("never settles: the queues stay busy".to_owned()),
         }
-        let replies = checks::all(&world, &conversations).await;
+        let tally = checks::all(&world, &conversations).await;
         lambda.tear_down();
 
         let mut state = world.state();
         Outcome {
             violations: std::mem::take(&mut state.seen.violations),
             faults: std::mem::take(&mut state.weather.counts),
-            inputs: state.seen.acknowledged.len(),
-            replies,
-            tool_calls: state.seen.runs.len(),
+            tally,
             trace: world.trace.take(),
         }
     }
@@ -125,9 +139,10 @@ impl Scenario {
         // Each seed has a time of its own, which reaches the history and so varies what the model does.
         let epoch = Duration::from_secs(1_800_000_000 + self.seed % 100_000_000);
         let options = Options { epoch: Some(UNIX_EPOCH + epoch), ..Options::deterministic(self.seed) };
+        let telegram = Telegram::new(options.clone());
         let slack = Slack::new(options).expect("a Slack in memory needs no files");
         let twins = Twins::in_memory(Clock::simulated(Timestamp(0) + epoch));
-        let world = World::new(Rng::with_seed(!self.seed), twins, slack, self.sabotage, trace);
+        let world = World::new(Rng::with_seed(!self.seed), twins, (slack, telegram), self.sabotage, trace);
 
         let orders = [PairOrder::MessageFirst, PairOrder::MentionFirst, PairOrder::Together];
         let (pair_order, echo, stream_secs) =
@@ -137,7 +152,9 @@ impl Scenario {
             settings.stream_lifetime = Duration::from_secs(stream_secs);
         });
         let rate = world.state().weather.rate;
-        world.trace.note(|| format!("seed {}: {rate} of all calls meet a fault", self.seed));
+        world
+            .trace
+            .note(|| format!("seed {}: {rate} of all calls meet a fault; {:?}", self.seed, world.features));
         Arc::new(world)
     }
 }
@@ -153,12 +170,8 @@ async fn settle(world: &World) {
             }
             sleep(Duration::from_secs(30)).await;
         }
-        let requests = people::open_requests(world);
-        if requests.is_empty() {
+        if !people::answer_requests(world, 1.0).await {
             return;
-        }
-        for request in requests {
-            people::answer(world, &request).await;
         }
     }
 }

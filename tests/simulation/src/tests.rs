@@ -7,7 +7,7 @@ fn no_promise_is_broken_under_faults() {
         let outcome = Scenario { seed, ..Scenario::default() }.run();
         assert_eq!(outcome.violations, [""; 0], "replay it with: scripts/simulate --replay {seed}");
         faults += outcome.faults.values().sum::<u64>();
-        replies += outcome.replies;
+        replies += outcome.tally.replies;
     }
     assert!(faults > 200 && replies > 10, "{faults} faults and {replies} replies prove little");
 }
@@ -40,4 +40,14 @@ fn without_the_version_check_two_runners_both_act() {
 #[test]
 fn without_the_resend_on_restart_an_input_goes_unanswered() {
     assert!(is_caught(Sabotage::NoResend, &["unanswered"]));
+}
+
+#[test]
+fn without_the_cancel_work_goes_on_after_a_stop() {
+    assert!(is_caught(Sabotage::NoCancel, &["work after a stop"]));
+}
+
+#[test]
+fn an_edit_that_never_reaches_the_model_is_missed() {
+    assert!(is_caught(Sabotage::NoEdit, &["edit lost"]));
 }

@@ -1,4 +1,4 @@
-//! All that one run shares: its dice, its storage, its Slack, and what the checks will need to know.
+//! All that one run shares: its dice, its storage, its channels, and what the checks will need to know.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -6,21 +6,34 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fastrand::Rng;
-use threadline_simulator::Slack;
+use threadline_protocol::{InputKey, SessionId, Timestamp};
+use threadline_simulator::{Slack, Telegram};
 use threadline_twins::Twins;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::Sabotage;
 use crate::faults::{Fault, Service, Weather};
-use crate::mark::Mark;
+use crate::mark::{Kind, Mark};
+use crate::people::Chat;
+use crate::reading::Read;
 
 pub(crate) struct World {
     pub(crate) twins: Twins,
     pub(crate) slack: Slack,
+    pub(crate) telegram: Telegram,
+    pub(crate) features: Features,
     pub(crate) sabotage: Option<Sabotage>,
     pub(crate) trace: Trace,
     state: Mutex<State>,
+}
+
+/// What only some runs have.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Features {
+    pub(crate) has_hook: bool,
+    pub(crate) has_renderer: bool,
+    pub(crate) has_small_window: bool,
 }
 
 pub(crate) struct State {
@@ -30,10 +43,15 @@ pub(crate) struct State {
     /// The parent of every live process's token.
     pub(crate) power: CancellationToken,
     pub(crate) processes_started: u64,
-    pub(crate) asks_made: u64,
+    /// The queue groups of the stale handlers that are still at work.
+    pub(crate) stale_groups: Vec<String>,
+    pub(crate) chats: Vec<Chat>,
+    /// Telegram's prompts that people need not press again.
+    pub(crate) prompts_pressed: BTreeSet<i64>,
+    marks_made: u64,
 }
 
-/// A channel and the `ts` of a thread's root.
+/// A channel and the `ts` of a thread's root, or a Telegram chat and nothing.
 pub(crate) type Place = (String, String);
 
 /// What happened at the edges of the system.
@@ -41,11 +59,16 @@ pub(crate) type Place = (String, String);
 pub(crate) struct Seen {
     /// Inputs that ingress answered with 200, or that a schedule queued.
     pub(crate) acknowledged: BTreeSet<Mark>,
-    /// The last time that a Stop in this thread reached ingress.
-    pub(crate) stops: BTreeMap<Place, Instant>,
+    /// The Stops that ingress answered with 200, each with its event's id.
+    pub(crate) stops: BTreeSet<(Place, String)>,
+    /// The cancels that reached an inbox, a task's too.
+    pub(crate) cancels: BTreeMap<(SessionId, InputKey), Cancel>,
+    /// Each start of a tool and each finished answer, with the time up to which its runner was informed.
+    pub(crate) deeds: Vec<(Mark, Timestamp)>,
     /// What the model had read when it wrote each answer.
     pub(crate) answers: BTreeMap<Mark, Read>,
-    pub(crate) runs: BTreeMap<Mark, Runs>,
+    /// The calls that took effect, and whether each needed approval.
+    pub(crate) runs: BTreeMap<Mark, bool>,
     /// Calls of which the model was told that they had not run.
     pub(crate) said_not_run: BTreeSet<Mark>,
     /// Calls whose Approve button was clicked by the person who was asked.
@@ -55,16 +78,10 @@ pub(crate) struct Seen {
     pub(crate) violations: Vec<String>,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Read {
-    pub(crate) asks: Vec<Mark>,
-    pub(crate) replies: Vec<Mark>,
-}
-
-#[derive(Default)]
-pub(crate) struct Runs {
-    pub(crate) count: u32,
-    pub(crate) needed_approval: bool,
+#[derive(Clone, Copy)]
+pub(crate) struct Cancel {
+    pub(crate) made_at: Timestamp,
+    pub(crate) stored_at: Timestamp,
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -75,19 +92,34 @@ impl World {
     pub(crate) fn new(
         mut random: Rng,
         twins: Twins,
-        slack: Slack,
+        (slack, telegram): (Slack, Telegram),
         sabotage: Option<Sabotage>,
         trace: Trace,
     ) -> Self {
+        let [has_hook, has_renderer, has_small_window] = [0.25, 0.2, 0.3].map(|share| random.f64() < share);
+        let features = Features { has_hook, has_renderer, has_small_window };
         let state = State {
             weather: Weather::new(&mut random),
             random,
             seen: Seen::default(),
             power: CancellationToken::new(),
             processes_started: 0,
-            asks_made: 0,
+            stale_groups: Vec::new(),
+            chats: Vec::new(),
+            prompts_pressed: BTreeSet::new(),
+            marks_made: 0,
         };
-        Self { twins, slack, sabotage, trace, state: Mutex::new(state) }
+        Self { twins, slack, telegram, features, sabotage, trace, state: Mutex::new(state) }
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.twins.clock.now()
+    }
+
+    pub(crate) fn next_mark(&self, kind: Kind) -> Mark {
+        let mut state = self.state();
+        state.marks_made += 1;
+        Mark(kind, state.marks_made)
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -120,7 +152,7 @@ impl World {
     }
 }
 
-/// Every session's id begins with it.
+/// Every Slack session's id begins with it.
 const SESSION_PREFIX: &str = "slack:default:T0ACME:";
 
 /// The story of a run, a line for each step. It costs nothing when it is off.

@@ -5,8 +5,8 @@ use std::fmt::Debug;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
-use threadline_simulation::{Detail, Fault, FaultCounts, Sabotage, Scenario, Service};
+use clap::{Parser, ValueEnum};
+use threadline_simulation::{Detail, Fault, FaultCounts, Sabotage, Scenario, Service, Tally};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(60);
 const MUTANT_MAX_SEEDS: u64 = 500;
@@ -35,7 +35,9 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let has_passed = match args.replay {
         Some(seed) => replay(Scenario { seed, sabotage: args.sabotage, detail: Detail::CallsAndLog }),
-        None if args.mutants => Sabotage::ALL.map(|sabotage| is_caught(sabotage, args.from)) == [true; 3],
+        None if args.mutants => {
+            Sabotage::value_variants().iter().filter(|it| !is_caught(**it, args.from)).count() == 0
+        }
         None => search(&args),
     };
     if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -62,14 +64,12 @@ fn is_caught(sabotage: Sabotage, from: u64) -> bool {
 
 fn search(args: &Args) -> bool {
     let (began, mut reported) = (Instant::now(), Instant::now());
-    let (mut counts, mut inputs, mut replies, mut tool_calls) = (FaultCounts::new(), 0, 0, 0);
+    let (mut counts, mut tally) = (FaultCounts::new(), Tally::default());
     let mut failed = Vec::new();
     for seed in args.from.. {
         let outcome = Scenario { seed, sabotage: args.sabotage, ..Scenario::default() }.run();
         outcome.faults.into_iter().for_each(|(kind, count)| *counts.entry(kind).or_default() += count);
-        inputs += outcome.inputs;
-        replies += outcome.replies;
-        tool_calls += outcome.tool_calls;
+        tally += outcome.tally;
         if !outcome.violations.is_empty() {
             println!("seed {seed}: {}", outcome.violations.join("; "));
             failed.push(seed);
@@ -77,9 +77,10 @@ fn search(args: &Args) -> bool {
         let faults: u64 = counts.values().sum();
         if faults >= args.faults || reported.elapsed() >= PROGRESS_EVERY {
             reported = Instant::now();
+            let Tally { inputs, replies, tool_calls, turns_stopped, compactions } = tally;
             println!(
                 "seeds {} to {seed}: {faults} faults, {inputs} inputs, {replies} replies, {tool_calls} tool calls, \
-                 {} failed seeds, {:.0?}",
+                 {turns_stopped} turns stopped, {compactions} compactions, {} failed seeds, {:.0?}",
                 args.from,
                 failed.len(),
                 began.elapsed(),

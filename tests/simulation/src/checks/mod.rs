@@ -1,42 +1,80 @@
 //! What must be true once the faults have stopped and all has settled.
 
-mod replies;
-mod screen;
+mod conversation;
+mod slack;
+mod stops;
 mod storage;
+mod telegram;
 
-use crate::people::Conversation;
+use std::collections::BTreeSet;
+
+use self::storage::Committed;
+use crate::Tally;
+use crate::mark::Mark;
+use crate::people::{Conversation, Venue};
 use crate::world::World;
 
-/// Reports violations to the world, and returns how many replies people got.
-pub(crate) async fn all(world: &World, conversations: &[Conversation]) -> usize {
-    let messages = world.slack.all_messages();
-    for message in &messages {
-        world.trace.note(|| {
-            let place = format!("{}/{}/{}", message.channel, message.root(), message.ts);
-            format!(
-                "ON SCREEN {place} {}: {:.200}",
-                message.user,
-                message.visible_text().replace('\n', " | ")
-            )
-        });
-    }
-    screen::cards(world, &messages);
-    screen::requests(world, &messages);
-    screen::notes(world, &messages);
-    screen::statuses(world, &messages);
-    screen::privacy(world);
-    let committed = storage::sessions(world).await;
+/// What the bot has put in one conversation, on any channel.
+#[derive(Default)]
+struct Screen {
+    /// In order, with a file's content as its text. Private notes may come last.
+    posts: Vec<Post>,
+    replies: Vec<Mark>,
+}
+
+struct Post {
+    /// Sorts among the conversation's messages.
+    position: String,
+    text: String,
+}
+
+/// Reports violations to the world.
+pub(crate) async fn all(world: &World, conversations: &[Conversation]) -> Tally {
+    let committed = Committed::read(world).await;
     storage::leftovers(world).await;
-    let shown: Vec<_> =
-        conversations.iter().flat_map(|talk| replies::check(world, talk, &messages, &committed)).collect();
+    stops::take_effect(world, &committed);
+
+    let messages = world.slack.all_messages();
+    slack::everywhere(world, &messages);
+    let mut approved: BTreeSet<_> = slack::approved(&messages).collect();
+    let mut shown = Vec::new();
+    for talk in conversations {
+        let was_stopped = stops::count_once(world, talk, &committed);
+        let screen = match &talk.venue {
+            Venue::Slack(thread) => slack::thread(world, thread, &messages, was_stopped),
+            Venue::Telegram(chat) => {
+                approved.extend(telegram::approved(world, chat));
+                telegram::chat(world, chat)
+            }
+        };
+        conversation::check(world, talk, &screen, &committed);
+        shown.extend(screen.replies);
+    }
     for reply in committed.replies.difference(&committed.unshown).filter(|reply| !shown.contains(reply)) {
         world.violation(format!("reply lost: {reply}"));
     }
-    shown.len()
+
+    let (runs, said_not_run, inputs) = {
+        let seen = &world.state().seen;
+        (seen.runs.clone(), seen.said_not_run.clone(), seen.acknowledged.len())
+    };
+    for (call, needed_approval) in &runs {
+        if said_not_run.contains(call) || *needed_approval && !approved.contains(call) {
+            world.violation(format!("denied or withdrawn call run: {call}"));
+        }
+    }
+    let stopped = committed.turns.iter().filter(|turn| turn.session.parent().is_none());
+    Tally {
+        inputs,
+        replies: shown.len(),
+        tool_calls: runs.len(),
+        turns_stopped: stopped.filter(|turn| turn.cancelled_at.is_some()).count(),
+        compactions: committed.compactions,
+    }
 }
 
 /// The first item that is equal to an earlier one.
 fn repeated<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Option<T> {
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     items.into_iter().find(|item| !seen.insert(item.clone()))
 }

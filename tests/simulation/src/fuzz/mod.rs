@@ -4,6 +4,8 @@
 //! marks of each format, and that repeating a fragment is how a parser is made slow.
 
 mod agent;
+mod loopback;
+mod mcp;
 mod model;
 mod mutate;
 mod slack;
@@ -31,23 +33,23 @@ pub struct Finding {
 }
 
 pub fn targets() -> Vec<Target> {
-    [slack::targets(), telegram::targets(), agent::targets(), model::targets()]
+    [slack::targets(), telegram::targets(), agent::targets(), model::targets(), mcp::targets()]
         .into_iter()
         .flatten()
         .collect()
 }
 
 impl Target {
-    fn new<S: ToString>(
+    fn new<S: Into<Vec<u8>>>(
         name: &'static str,
         samples: impl IntoIterator<Item = S>,
         check: impl Fn(&[u8]) -> Verdict + 'static,
     ) -> Self {
-        let samples = samples.into_iter().map(|sample| sample.to_string().into_bytes()).collect();
+        let samples = samples.into_iter().map(Into::into).collect();
         Self { name, samples, check: Box::new(check) }
     }
 
-    fn of_text<S: ToString>(
+    fn of_text<S: Into<Vec<u8>>>(
         name: &'static str,
         samples: impl IntoIterator<Item = S>,
         check: fn(&str) -> Verdict,

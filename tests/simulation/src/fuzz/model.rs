@@ -1,17 +1,32 @@
 //! Providers' streams, served from a loopback port.
 
 use std::collections::HashMap;
-use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use aws_smithy_eventstream::frame::write_message_to;
+use aws_smithy_types::event_stream::{Header, HeaderValue, Message};
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use threadline_agent::{ModelConfig, Provider};
 use threadline_aws::SecretMap;
 use threadline_model::ModelRequest;
 use threadline_protocol::history::{self, Entry, UserEntry};
 
+use super::loopback::Loopback;
 use super::{Target, Verdict, require, require_in_proportion};
-use crate::world::lock;
+
+/// Each line is an event's type and its payload.
+const BEDROCK: &str = r#"messageStart {"role":"assistant"}
+contentBlockDelta {"contentBlockIndex":0,"delta":{"reasoningContent":{"text":"Hm.","signature":"abc"}}}
+contentBlockDelta {"contentBlockIndex":1,"delta":{"reasoningContent":{"redactedContent":"AA=="}}}
+contentBlockDelta {"contentBlockIndex":2,"delta":{"text":"Hello"}}
+contentBlockStart {"contentBlockIndex":3,"start":{"toolUse":{"toolUseId":"a","name":"look"}}}
+contentBlockDelta {"contentBlockIndex":3,"delta":{"toolUse":{"input":"{\"q\":1}"}}}
+contentBlockStop {"contentBlockIndex":3}
+messageStop {"stopReason":"tool_use"}
+metadata {"usage":{"inputTokens":9,"cacheReadInputTokens":5,"cacheWriteInputTokens":1,"outputTokens":2}}"#;
+const BEDROCK_FAILING: &str = r#"contentBlockDelta {"contentBlockIndex":0,"delta":{"text":"Hello"}}
+validationException {"message":"Input is too long for requested model."}"#;
 
 pub(super) fn targets() -> Vec<Target> {
     let call = json!({ "index": 0, "id": "a", "function": { "name": "look", "arguments": "{\"q\":" } });
@@ -40,39 +55,52 @@ pub(super) fn targets() -> Vec<Target> {
         json!({ "type": "message_delta", "delta": { "stop_reason": "tool_use" }, "usage": { "output_tokens": 2 } }),
         json!({ "type": "message_stop" }),
     ];
+    let sse = |events: &[Value]| events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>();
+    let bedrock = [BEDROCK, BEDROCK_FAILING].map(str::as_bytes);
     vec![
-        target("openai-stream", Provider::OpenAi, &openai),
-        target("anthropic-stream", Provider::Anthropic, &anthropic),
+        target("openai-stream", Provider::OpenAi, &[sse(&openai).into()], <[u8]>::to_vec),
+        target("anthropic-stream", Provider::Anthropic, &[sse(&anthropic).into()], <[u8]>::to_vec),
+        // A changed frame fails its checksum, so the events are also changed before they are framed.
+        target("bedrock-frames", Provider::Bedrock, &bedrock.map(frames), <[u8]>::to_vec),
+        target("bedrock-events", Provider::Bedrock, &bedrock.map(<[u8]>::to_vec), frames),
     ]
 }
 
-fn target(name: &'static str, provider: Provider, events: &[Value]) -> Target {
-    let sample: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
-    let body = Arc::new(Mutex::new(Vec::new()));
-    let served = body.clone();
-    let model = runtime.block_on(async {
-        let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.expect("a port is free");
-        let base_url =
-            listener.local_addr().ok().and_then(|address| format!("http://{address}/").parse().ok());
-        let respond =
-            move || std::future::ready(([("content-type", "text/event-stream")], lock(&served).clone()));
-        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(respond)).into_future());
-        let config = ModelConfig {
-            base_url: Some(base_url.expect("it has an address")),
-            ..ModelConfig::new(provider)
-        };
-        let keys = SecretMap::from_iter([("OPENAI_API_KEY", "dummy"), ("ANTHROPIC_API_KEY", "dummy")]);
-        threadline_model::connect(&config, Arc::new(keys)).await.expect("the key is set")
-    });
-    Target::new(name, [sample.clone()], move |stream| -> Verdict {
-        *lock(&body) = stream.to_vec();
+fn frames(events: &[u8]) -> Vec<u8> {
+    let mut stream = Vec::new();
+    for line in events.split(|byte| *byte == b'\n') {
+        let (name, payload) = line.split_at(line.iter().take(100).take_while(|byte| **byte != b' ').count());
+        let name = String::from_utf8_lossy(name).into_owned();
+        let kind = if name.ends_with("Exception") { ":exception-type" } else { ":event-type" };
+        let headers = vec![Header::new(kind, HeaderValue::String(name.into()))];
+        write_message_to(&Message::new_from_parts(headers, payload.to_vec()), &mut stream)
+            .expect("it is short");
+    }
+    stream
+}
+
+/// The first sample is a whole answer. `encode` makes a response's body of an input.
+fn target(
+    name: &'static str,
+    provider: Provider,
+    samples: &[Vec<u8>],
+    encode: fn(&[u8]) -> Vec<u8>,
+) -> Target {
+    let server =
+        Loopback::start(|body, _| ([("content-type", "text/event-stream")], body.to_vec()).into_response());
+    let base_url = Some(server.url.parse().expect("it is a URL"));
+    let config = ModelConfig { base_url, ..ModelConfig::new(provider) };
+    let keys = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
+    let settings = [("AWS_REGION", "us-east-1"), ("AWS_ENDPOINT_URL", &server.url)];
+    let secrets = SecretMap::from_iter(keys.map(|key| (key, "dummy")).into_iter().chain(settings));
+    let model = server.runtime.block_on(threadline_model::connect(&config, Arc::new(secrets)));
+    let (model, sample) = (model.expect("the keys are set"), samples[0].clone());
+    Target::new(name, samples.to_vec(), move |stream| -> Verdict {
         let (history, files) = (&[Entry::User(UserEntry::text("Hi"))], &HashMap::new());
         let request =
             ModelRequest { model: "m", instructions: "", history, tools: &[], web_search: false, files };
-        let Ok(completion) = runtime.block_on(model.complete(request, &|_| {})) else {
-            return require(stream != sample.as_bytes(), "a valid stream is refused");
+        let Ok(completion) = server.serving(&encode(stream), model.complete(request, &|_| {})) else {
+            return require(stream != sample, "a valid stream is refused");
         };
         require(completion.calls().all(|call| call.input.is_object()), "a call's input is no object")?;
         require_in_proportion(stream.len(), history::words(&completion.parts).len())

@@ -31,7 +31,7 @@ pub(super) fn targets() -> Vec<Target> {
         Target::of_text("mrkdwn", TEXTS, |text| require_in_proportion(text.len(), to_markdown(text).len())),
         Target::of_text("safe-markdown", TEXTS, check_safe_markdown),
         Target::of_text("short-text", TEXTS, check_short_text),
-        Target::new("slack-controls", [click(), answer_view()], check_controls),
+        Target::new("slack-controls", [click().to_string(), answer_view().to_string()], check_controls),
     ]
 }
 

@@ -16,7 +16,11 @@ const CONTROLS: [&str; 3] =
 pub(super) fn targets() -> Vec<Target> {
     let authenticate = |_: &[u8]| Request::post("/telegram").header(SECRET_HEADER, SECRET);
     vec![
-        Target::new("telegram-updates", updates(), through_ingress(authenticate, read_update)),
+        Target::new(
+            "telegram-updates",
+            updates().map(|update| update.to_string()),
+            through_ingress(authenticate, read_update),
+        ),
         Target::of_text("telegram-controls", CONTROLS, check_controls),
         Target::of_text(
             "telegram-split",

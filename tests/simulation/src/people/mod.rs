@@ -1,0 +1,152 @@
+//! People who talk to the agent, interrupt it, stop it, edit their words and answer its requests.
+
+mod slack;
+mod telegram;
+
+use std::sync::Arc;
+
+use threadline_protocol::{SessionId, Timestamp};
+use threadline_simulator::ids;
+use tokio::time::sleep;
+
+pub(crate) use self::slack::{PEOPLE, Thread};
+pub(crate) use self::telegram::{Chat, position};
+use crate::mark::{Kind, Mark};
+use crate::world::{Place, World};
+
+pub(crate) enum Venue {
+    Slack(Thread),
+    Telegram(Chat),
+}
+
+pub(crate) struct Conversation {
+    pub(crate) venue: Venue,
+    pub(crate) asks: Vec<Ask>,
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) stops_pressed: usize,
+}
+
+pub(crate) struct Ask {
+    pub(crate) mark: Mark,
+    pub(crate) at: Timestamp,
+    /// Sorts among the conversation's messages. Empty for a schedule's prompt.
+    pub(crate) position: String,
+}
+
+pub(crate) struct Edit {
+    pub(crate) mark: Mark,
+    pub(crate) of: Mark,
+    /// Ingress did not have the message yet, so the edit may come first and find nothing to change.
+    pub(crate) may_overtake: bool,
+}
+
+impl Venue {
+    pub(crate) fn place(&self, world: &World) -> Place {
+        match self {
+            Self::Slack(thread) => thread.place(world),
+            Self::Telegram(chat) => (chat.id.to_string(), String::new()),
+        }
+    }
+
+    /// Whether this is the conversation's own session, and no task's.
+    pub(crate) fn has_session(&self, session: &SessionId) -> bool {
+        session.parent().is_none()
+            && match self {
+                Self::Slack(thread) => thread.has_session(session),
+                Self::Telegram(chat) => chat.session() == *session,
+            }
+    }
+}
+
+pub(crate) fn venues(world: &World) -> Vec<Venue> {
+    let venue = |nth| match world.pick(&[0, 0, 0, 1, 2, 2, 3, 4, 5]) {
+        0 => Venue::Slack(Thread::in_channel(world, ids::GENERAL)),
+        1 => Venue::Slack(Thread::in_channel(world, ids::PRIVATE)),
+        2 => Venue::Slack(Thread::direct(world)),
+        3 => Venue::Slack(Thread::scheduled(world, nth)),
+        kind => Venue::Telegram(Chat::open(world, nth, kind == 4)),
+    };
+    (0..world.pick(&[1, 2, 3, 4])).map(venue).collect()
+}
+
+pub(crate) async fn converse(world: &World, venue: Venue) -> Conversation {
+    let mut talk = Conversation { venue, asks: Vec::new(), edits: Vec::new(), stops_pressed: 0 };
+    sleep(world.span(0..20_000)).await;
+    talk.say(world).await;
+    for _ in 0..world.pick(&[0, 1, 2, 3, 4, 6]) {
+        sleep(world.span(1..world.pick(&[1_000, 5_000, 60_000, 240_000]))).await;
+        if matches!(&talk.venue, Venue::Slack(thread) if thread.root_message(world).is_none()) {
+            continue;
+        }
+        if world.chance(0.15) {
+            talk.stop(world).await;
+        } else if world.chance(0.15) {
+            talk.edit(world).await;
+        } else {
+            talk.say(world).await;
+        }
+    }
+    sleep(world.span(0..240_000)).await;
+    talk
+}
+
+impl Conversation {
+    async fn say(&mut self, world: &World) {
+        let at = world.now();
+        let (mark, position) = match &mut self.venue {
+            Venue::Slack(thread) => thread.say(world, self.asks.is_empty()).await,
+            Venue::Telegram(chat) => chat.say(world).await,
+        };
+        self.asks.push(Ask { mark, at, position });
+    }
+
+    async fn stop(&mut self, world: &World) {
+        world.trace.note(|| format!("PERSON presses Stop in {:?}", self.venue.place(world)));
+        self.stops_pressed += 1;
+        match &self.venue {
+            Venue::Slack(thread) => thread.stop(world).await,
+            Venue::Telegram(chat) => chat.stop(world).await,
+        }
+    }
+
+    /// The simulated Telegram has no edits, and nobody can edit a schedule's prompt.
+    async fn edit(&mut self, world: &World) {
+        let ask = world.pick(&Vec::from_iter(&self.asks));
+        let (Venue::Slack(thread), false) = (&self.venue, ask.position.is_empty()) else { return };
+        let may_overtake = !world.state().seen.acknowledged.contains(&ask.mark);
+        let mark = world.next_mark(Kind::Edit);
+        world.trace.note(|| format!("PERSON adds {mark} to {}", ask.mark));
+        thread.edit(world, &ask.position, mark).await;
+        self.edits.push(Edit { mark, of: ask.mark, may_overtake });
+    }
+}
+
+/// Looks in now and then, and is as likely as not to leave a request for later.
+pub(crate) async fn attend_to_requests(world: Arc<World>) {
+    loop {
+        sleep(world.span(500..30_000)).await;
+        answer_requests(&world, 0.6).await;
+    }
+}
+
+/// Answers each open request with this probability. Returns whether there was one.
+pub(crate) async fn answer_requests(world: &World, probability: f64) -> bool {
+    let (on_slack, on_telegram) = (slack::open_requests(world), telegram::open_requests(world));
+    for request in on_slack.iter().filter(|_| world.chance(probability)) {
+        slack::answer(world, request).await;
+    }
+    for (request, people) in on_telegram.iter().filter(|_| world.chance(probability)) {
+        telegram::answer(world, request, people).await;
+    }
+    on_slack.len() + on_telegram.len() > 0
+}
+
+/// Picks one of a request's controls, and notes an approval.
+fn choose<'a>(world: &World, request_text: &str, labels: impl IntoIterator<Item = &'a str>) -> &'a str {
+    // Stop at a budget would end the turn, and the other Stop covers that.
+    let label = world.pick(&Vec::from_iter(labels.into_iter().filter(|label| *label != "Stop")));
+    if label == "Approve" {
+        world.state().seen.approved.extend(Kind::Call.first_in(request_text));
+    }
+    label
+}

@@ -1,0 +1,137 @@
+//! What people, and schedules, do on Slack.
+
+use threadline_protocol::{Intake, SessionId, wire};
+use threadline_simulator::{ChannelKind, Message, Person, ids};
+use threadline_slack::address::{self, Address};
+
+use super::choose;
+use crate::mark::{Kind, Mark};
+use crate::world::{Place, World};
+
+pub(crate) const PEOPLE: [&str; 2] = [ids::ANA, ids::BEN];
+
+pub(crate) struct Thread {
+    pub(crate) channel: String,
+    /// Set if a schedule opens it, in a channel that nothing else uses.
+    pub(crate) prompt: Option<Mark>,
+    /// A schedule's is whatever the agent posts first.
+    root: Option<String>,
+    starter: &'static str,
+}
+
+impl Thread {
+    pub(super) fn in_channel(world: &World, channel: &str) -> Self {
+        Self { channel: channel.to_owned(), prompt: None, root: None, starter: world.pick(&PEOPLE) }
+    }
+
+    pub(super) fn direct(world: &World) -> Self {
+        let thread = Self::in_channel(world, "");
+        Self { channel: world.slack.user(thread.starter).dm_channel(), ..thread }
+    }
+
+    pub(super) fn scheduled(world: &World, nth: i64) -> Self {
+        let members = [ids::ANA, ids::BEN, ids::BOT_USER];
+        let channel =
+            world.slack.add_channel(ids::TEAM, &format!("daily{nth}"), ChannelKind::Public, &members);
+        Self { prompt: Some(world.next_mark(Kind::Ask)), ..Self::in_channel(world, &channel) }
+    }
+
+    pub(crate) fn root_message(&self, world: &World) -> Option<Message> {
+        match &self.root {
+            Some(ts) => world.slack.message(&self.channel, ts),
+            None => world.slack.history(&self.channel).into_iter().next(),
+        }
+    }
+
+    pub(crate) fn place(&self, world: &World) -> Place {
+        (self.channel.clone(), self.root_message(world).map(|root| root.ts).unwrap_or_default())
+    }
+
+    pub(super) fn has_session(&self, session: &SessionId) -> bool {
+        Address::of(session).is_some_and(|Address { channel, thread, .. }| {
+            channel == self.channel
+                && self.root.clone().is_none_or(|root| thread == address::Thread::Under(root))
+        })
+    }
+
+    fn someone(&self, world: &World) -> Person {
+        let is_starter = is_direct(&self.channel) || world.chance(0.6);
+        world.slack.user(if is_starter { self.starter } else { world.pick(&PEOPLE) })
+    }
+
+    /// Gives the message's mark and `ts`.
+    pub(super) async fn say(&mut self, world: &World, is_first: bool) -> (Mark, String) {
+        if let Some(prompt) = self.prompt.filter(|_| is_first) {
+            fire(world, prompt);
+            return (prompt, String::new());
+        }
+        let (mark, person) = (world.next_mark(Kind::Ask), self.someone(world));
+        let text = format!("{mark} please");
+        let draft = match is_direct(&self.channel) {
+            true => person.dm(&text),
+            false => person.mention(&self.channel, &text),
+        };
+        let root = (!is_first).then(|| self.place(world).1);
+        world.trace.note(|| format!("PERSON writes {mark} in {}", root.as_deref().unwrap_or("a new thread")));
+        let draft = root.iter().fold(draft, |draft, root| draft.in_thread(root));
+        let ts = draft.await.expect("a member can post").ts.clone();
+        if is_first {
+            self.root = Some(ts.clone());
+        }
+        (mark, ts)
+    }
+
+    pub(super) async fn stop(&self, world: &World) {
+        let root = self.root_message(world).expect("the thread has begun");
+        self.someone(world).stop(&root).await.expect("a member can press Stop");
+    }
+
+    pub(super) async fn edit(&self, world: &World, ts: &str, mark: Mark) {
+        let message = world.slack.message(&self.channel, ts).expect("nobody deletes a message");
+        let (kept, _) = message.text.split_once(" please").expect("people are polite");
+        let author = world.slack.user(&message.user);
+        author.edit(&message, &format!("{kept} please {mark}")).await.expect("it is their own");
+    }
+}
+
+fn is_direct(channel: &str) -> bool {
+    channel.starts_with('D')
+}
+
+fn fire(world: &World, prompt: Mark) {
+    world.trace.note(|| format!("SCHEDULE fires {prompt}"));
+    // The model reads the due time, so this varies what it does.
+    let due = format!("2027-01-15T09:00:00.{:03}Z", world.span(0..1_000).as_millis());
+    let firing = Intake::Schedule { name: prompt.1.to_string(), due };
+    let queued = world.twins.timers.push_at(world.now(), wire::encode(&firing));
+    queued.expect("a queue in memory takes every message");
+    world.state().seen.acknowledged.insert(prompt);
+}
+
+pub(super) fn open_requests(world: &World) -> Vec<Message> {
+    let mut requests = world.slack.all_messages();
+    requests.retain(|message| !message.controls().is_empty());
+    requests
+}
+
+pub(super) async fn answer(world: &World, request: &Message) {
+    let asked = request.mentions.first().expect("a request names the person who may answer it");
+    let labels = request.controls();
+    if request.thread_ts.is_some() && !is_direct(&request.channel) && world.chance(0.2) {
+        let bystander = PEOPLE.into_iter().find(|person| person != asked).expect("there are two people");
+        click(world, bystander, request, &labels[0]).await;
+    }
+    for _ in 0..world.pick(&[1, 1, 2]) {
+        let label = choose(world, &request.text, labels.iter().map(String::as_str));
+        click(world, asked, request, label).await;
+    }
+}
+
+async fn click(world: &World, user: &str, request: &Message, label: &str) {
+    world.trace.note(|| format!("PERSON {user} clicks {label} on {}", request.ts));
+    let person = world.slack.user(user);
+    person.click(request, label).await.expect("the control is there");
+    if world.slack.modal(user).is_some() {
+        person.submit_text("Green").await.expect("the modal has a field");
+    }
+}

@@ -1,0 +1,77 @@
+//! What a history tells the model, and a summary that keeps all of it.
+
+use threadline_protocol::history::{self, Entry};
+
+use crate::mark::{Kind, Mark};
+
+/// The messages and edits that were addressed to the model, and its own answers. A quotation is none of these.
+#[derive(Clone, Default)]
+pub(crate) struct Read {
+    pub(crate) asks: Vec<Mark>,
+    pub(crate) edits: Vec<Mark>,
+    pub(crate) replies: Vec<Mark>,
+}
+
+impl Read {
+    pub(crate) fn of(history: &[Entry]) -> Self {
+        let mut read = Self::default();
+        for entry in history {
+            match entry {
+                Entry::User(user) => read.take_user(&user.text),
+                Entry::Results(results) => results.iter().for_each(|result| read.take_result(&result.text)),
+                Entry::Assistant(parts) => read.take_answer(&history::words(parts)),
+            }
+        }
+        read
+    }
+
+    /// Of the text that the model is asked to summarise, in which each entry opens with its speaker.
+    pub(crate) fn of_transcript(transcript: &str) -> Self {
+        let mut entries: Vec<(&str, String)> = Vec::new();
+        for line in transcript.lines() {
+            match (line.split_once(": "), entries.last_mut()) {
+                (Some((speaker @ ("User" | "Result" | "Assistant" | "Call"), text)), _) => {
+                    entries.push((speaker, text.to_owned()));
+                }
+                (_, Some((_, text))) => text.extend(["\n", line]),
+                (_, None) => panic!("a transcript opens with a speaker"),
+            }
+        }
+        let mut read = Self::default();
+        for (speaker, text) in &entries {
+            match *speaker {
+                "User" => read.take_user(text),
+                "Result" => read.take_result(text),
+                "Assistant" => read.take_answer(text),
+                _ => {}
+            }
+        }
+        read
+    }
+
+    /// What a summary must say for its reader to know as much.
+    pub(crate) fn marks(&self) -> impl Iterator<Item = Mark> {
+        self.asks.iter().chain(&self.edits).chain(&self.replies).copied()
+    }
+
+    fn take_user(&mut self, text: &str) {
+        if text.starts_with("<summary") {
+            self.asks.extend(Kind::Ask.all_in(text));
+            self.edits.extend(Kind::Edit.all_in(text));
+            self.replies.extend(Kind::Reply.all_in(text));
+        } else if text.starts_with("<edited_message") {
+            self.edits.extend(Kind::Edit.first_in(text));
+        } else if let Some((_, message)) = text.rsplit_once("<message") {
+            self.asks.extend(Kind::Ask.first_in(message));
+        }
+    }
+
+    /// A message can be the answer to a question.
+    fn take_result(&mut self, text: &str) {
+        self.asks.extend(Kind::Ask.first_in(text));
+    }
+
+    fn take_answer(&mut self, text: &str) {
+        self.replies.extend(Kind::Reply.first_in(text));
+    }
+}
