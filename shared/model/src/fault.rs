@@ -36,6 +36,8 @@ const NEEDS_THE_OPERATOR: &[&str] = &[
     "model identifier is invalid",
     "on-demand throughput",
     "does not support tools",
+    "use /v1/responses",
+    "must be verified",
     "invalid_api_key",
     "api key not valid",
 ];
@@ -126,7 +128,9 @@ impl Complaint {
             Some(300..=399 | 401..=405 | 410) => ModelErrorKind::Misconfigured,
             Some(413) => ModelErrorKind::ContextOverflow,
             _ if mentions(OVERFLOW) => ModelErrorKind::ContextOverflow,
-            None if self.code == "validationException" => ModelErrorKind::Refused,
+            None if self.code == "validationException" || self.code.starts_with("invalid_") => {
+                ModelErrorKind::Refused
+            }
             None | Some(408 | 409 | 424 | 425 | 500..) => transient,
             Some(_) => ModelErrorKind::Refused,
         }

@@ -57,12 +57,22 @@ pub(crate) type Frames = BoxStream<'static, Result<Frame, Fault>>;
 
 pub(crate) struct Transport {
     client: reqwest::Client,
+    start_timeout: Duration,
     stall_timeout: Duration,
 }
 
 impl Transport {
     pub(crate) fn new(config: &ModelConfig, client: reqwest::Client) -> Self {
-        Self { client, stall_timeout: config.stall_timeout }
+        Self {
+            client,
+            start_timeout: config.stall_timeout * START_PATIENCE,
+            stall_timeout: config.stall_timeout,
+        }
+    }
+
+    /// For a protocol whose first event comes before the model has thought.
+    pub(crate) fn allowing_silent_thought(self) -> Self {
+        Self { stall_timeout: self.start_timeout, ..self }
     }
 
     /// `frame` cuts the body into events, given its content type.
@@ -102,7 +112,7 @@ impl Transport {
     }
 
     async fn send(&self, request: Request) -> Result<Response, Fault> {
-        let patience = self.stall_timeout * START_PATIENCE;
+        let patience = self.start_timeout;
         let response = timeout(patience, self.client.execute(request)).await;
         let mut response = response.map_err(|_| stalled(patience))?.map_err(broken)?;
         if response.status().is_success() {
@@ -116,7 +126,7 @@ impl Transport {
 
     fn chunks(&self, response: Response, unframed_bytes: Arc<AtomicUsize>) -> Chunks {
         let stall_timeout = self.stall_timeout;
-        let start = (response, unframed_bytes, stall_timeout * START_PATIENCE);
+        let start = (response, unframed_bytes, self.start_timeout);
         let chunks = stream::try_unfold(start, move |(mut response, unframed_bytes, patience)| async move {
             let chunk = timeout(patience, response.chunk()).await.map_err(|_| stalled(patience))?;
             let Some(chunk) = chunk.map_err(broken)? else { return Ok(None) };

@@ -156,6 +156,7 @@ async fn overflow_refusal_and_misconfiguration_are_told_apart() {
         (400, error("invalid_request_error", "Invalid `signature` in `thinking` block"), Refused),
         (400, json!({"message": "The provided model identifier is invalid."}), Misconfigured),
         (400, error("invalid_request_error", "Your credit balance is too low"), Misconfigured),
+        (400, error("invalid_request_error", "To use function tools, use /v1/responses"), Misconfigured),
         (429, error("insufficient_quota", "Check your plan."), Misconfigured),
         (401, error("authentication_error", "Bad key"), Misconfigured),
         (404, json!({"error": "model 'x' not found"}), Misconfigured),

@@ -1,4 +1,4 @@
-//! Against a real server that speaks both protocols, such as llama.cpp's. See docs/models.md.
+//! Against a real server that speaks OpenAI's and Anthropic's protocols, such as llama.cpp's. See docs/models.md.
 
 use std::sync::Arc;
 
@@ -12,10 +12,12 @@ use crate::{ModelErrorKind, connect};
 
 #[tokio::test]
 #[ignore = "needs a server at THREADLINE_LIVE_MODEL_URL, with a context of at most 4,096 tokens"]
-async fn a_real_server_answers_and_reports_an_overflow_in_both_protocols() {
+async fn a_real_server_answers_and_reports_an_overflow_in_each_protocol() {
     let url = std::env::var("THREADLINE_LIVE_MODEL_URL").expect("THREADLINE_LIVE_MODEL_URL is set");
-    for provider in [Provider::OpenAi, Provider::Anthropic] {
-        let base_url = Some(url.parse().unwrap());
+    for (provider, path) in
+        [(Provider::OpenAi, ""), (Provider::OpenAi, "/v1/responses"), (Provider::Anthropic, "")]
+    {
+        let base_url = Some(format!("{url}{path}").parse().unwrap());
         let config = ModelConfig { base_url, max_output_tokens: Some(12), ..ModelConfig::new(provider) };
         let model = connect(&config, Arc::new(SecretMap::from_iter([("ANTHROPIC_API_KEY", "unused")])))
             .await
@@ -28,13 +30,13 @@ async fn a_real_server_answers_and_reports_an_overflow_in_both_protocols() {
         for ask in [plain, with_tools] {
             let (completion, streamed) = ask.watch(&*model).await;
             let completion = completion.unwrap();
-            println!("{provider:?}: {completion:?}");
+            println!("{provider:?}{path}: {completion:?}");
             assert!(!streamed.text.is_empty() && streamed.text == words(&completion.parts));
             assert!(completion.usage.input_tokens > 0 && (1..=12).contains(&completion.usage.output_tokens));
         }
 
         let error = Ask::new([user(&"word ".repeat(5000))]).send(&*model).await.unwrap_err();
-        println!("{provider:?}: {error}");
+        println!("{provider:?}{path}: {error}");
         assert_eq!(error.kind, ModelErrorKind::ContextOverflow);
     }
 }

@@ -4,6 +4,7 @@ mod demo;
 mod every_provider;
 mod live;
 mod openai;
+mod responses;
 mod scripted;
 mod server;
 

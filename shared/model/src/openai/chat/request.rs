@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 use threadline_agent::ModelConfig;
 use threadline_protocol::CallId;
@@ -12,17 +12,18 @@ use crate::ModelRequest;
 use crate::conversation::{
     Base64, File, MAX_FILES_BYTES, PDF, ShownFiles, alias, identifier, non_blank, result_text,
 };
+use crate::openai::{Content, as_json_text, data_url};
 
 const MAX_OPENAI_ID_BYTES: usize = 40;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Server {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Server {
     OpenAi,
     Compatible,
 }
 
 #[derive(Serialize)]
-pub(super) struct Body<'a> {
+pub(crate) struct Body<'a> {
     model: &'a str,
     stream: bool,
     stream_options: StreamOptions,
@@ -62,7 +63,7 @@ enum Message<'a> {
         content: &'a str,
     },
     User {
-        content: Content<'a>,
+        content: Content<'a, ContentPart<'a>>,
     },
     Assistant {
         content: Option<Cow<'a, str>>,
@@ -75,13 +76,6 @@ enum Message<'a> {
         tool_call_id: Cow<'a, str>,
         content: &'a str,
     },
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Content<'a> {
-    Plain(&'a str),
-    Parts(Vec<ContentPart<'a>>),
 }
 
 #[derive(Serialize)]
@@ -120,11 +114,7 @@ struct Invocation<'a> {
     arguments: &'a Value,
 }
 
-fn as_json_text<S: Serializer>(value: &&Value, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
-}
-
-pub(super) fn body<'a>(config: &'a ModelConfig, server: Server, request: ModelRequest<'a>) -> Body<'a> {
+pub(crate) fn body<'a>(config: &'a ModelConfig, server: Server, request: ModelRequest<'a>) -> Body<'a> {
     let mut files = ShownFiles::choose(request, MAX_FILES_BYTES);
     let mut messages = Vec::with_capacity(request.history.len() + 1);
     messages.extend(non_blank(request.instructions).map(|content| Message::System { content }));
@@ -160,16 +150,13 @@ pub(super) fn body<'a>(config: &'a ModelConfig, server: Server, request: ModelRe
     }
 }
 
-fn content<'a>(text: &'a str, files: Vec<File<'a>>) -> Content<'a> {
+fn content<'a>(text: &'a str, files: Vec<File<'a>>) -> Content<'a, ContentPart<'a>> {
     if files.is_empty() {
         return Content::Plain(text);
     }
-    let files = files.into_iter().map(|file| {
-        let url = Base64 { prefix: format!("data:{};base64,", file.media_type), ..file.data };
-        match file.media_type {
-            PDF => ContentPart::File { file: Document { filename: file.name, file_data: url } },
-            _ => ContentPart::ImageUrl { image_url: Image { url } },
-        }
+    let files = files.iter().map(|file| match file.media_type {
+        PDF => ContentPart::File { file: Document { filename: file.name, file_data: data_url(file) } },
+        _ => ContentPart::ImageUrl { image_url: Image { url: data_url(file) } },
     });
     Content::Parts([ContentPart::Text { text }].into_iter().chain(files).collect())
 }

@@ -11,7 +11,7 @@ use crate::transport::{Progress, Reader};
 const TEXT: u64 = u64::MAX;
 const REASONING: u64 = u64::MAX - 1;
 
-pub(super) struct Chunks<'a> {
+pub(crate) struct Chunks<'a> {
     draft: Draft<'a>,
     reasoning_key: &'static str,
     /// The positions of the calls among the draft's blocks.
@@ -21,7 +21,7 @@ pub(super) struct Chunks<'a> {
 }
 
 impl<'a> Chunks<'a> {
-    pub(super) fn new(draft: Draft<'a>) -> Self {
+    pub(crate) fn new(draft: Draft<'a>) -> Self {
         Self { draft, reasoning_key: REASONING_KEYS[0], calls: Vec::new(), extra_content: Map::new() }
     }
 

@@ -1,0 +1,135 @@
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+use threadline_protocol::history::{Completion, Stop, Usage};
+
+use super::DIALECT;
+use crate::ModelError;
+use crate::draft::{Block, Draft, Kind, items, text};
+use crate::fault::Fault;
+use crate::transport::{Progress, Reader};
+
+pub(crate) struct Events<'a> {
+    draft: Draft<'a>,
+    /// The output items that have been read whole.
+    ended: HashSet<u64>,
+    items_added: u64,
+}
+
+impl<'a> Events<'a> {
+    pub(crate) fn new(draft: Draft<'a>) -> Self {
+        Self { draft, ended: HashSet::new(), items_added: 0 }
+    }
+
+    /// The position of an item's block. `None` for a kind of item that we never ask for.
+    fn start_item(&mut self, index: u64, item: &Value) -> Result<Option<usize>, ModelError> {
+        if let Some(position) = self.draft.position(index) {
+            return Ok(Some(position));
+        }
+        let kind = match text(&item["type"]) {
+            "message" => Kind::Text,
+            "reasoning" => Kind::Reasoning,
+            "function_call" => {
+                Kind::Call { id: text(&item["call_id"]).into(), name: text(&item["name"]).into() }
+            }
+            _ => return Ok(None),
+        };
+        if item["phase"].is_string() {
+            self.draft.open(index, Kind::Opaque(json!({"phase": item["phase"]})))?;
+        }
+        self.draft.open(index, kind).map(Some)
+    }
+
+    fn write(&mut self, position: usize, piece: &str) -> Result<(), ModelError> {
+        // A second message would otherwise run into the first.
+        let (earlier, block) = (&self.draft.blocks[..position], &self.draft.blocks[position]);
+        let is_text = |block: &Block| matches!(block.kind, Kind::Text);
+        if is_text(block) && block.body.is_empty() && earlier.iter().any(is_text) {
+            self.draft.append(position, "\n\n")?;
+        }
+        self.draft.append(position, piece)
+    }
+
+    fn extend_item(&mut self, index: u64, kind: Kind, piece: &str) -> Result<(), ModelError> {
+        let position = self.draft.find_or_open(index, kind)?;
+        self.write(position, piece)
+    }
+
+    /// The finished item repeats what was streamed of it, so its words count only if none were.
+    fn end_item(&mut self, index: u64, item: &Value) -> Result<(), ModelError> {
+        let Some(position) = self.start_item(index, item)?.filter(|_| self.ended.insert(index)) else {
+            return Ok(());
+        };
+        let parts = || items(&item["summary"]).iter().chain(items(&item["content"]));
+        if parts().any(|part| part["type"] == "refusal") {
+            self.draft.stop = Stop::Filtered;
+        }
+        if self.draft.blocks[position].body.is_empty() {
+            let pieces =
+                parts().flat_map(|part| [&part["text"], &part["refusal"]]).chain([&item["arguments"]]);
+            pieces.filter_map(Value::as_str).try_for_each(|piece| self.write(position, piece))?;
+        }
+        self.draft.sign(position, text(&item["encrypted_content"]))
+    }
+
+    fn end(&mut self, response: &Value) -> Result<Progress, Fault> {
+        if response["status"] == "failed" || !response["error"].is_null() {
+            return Err(Fault::of_event(None, response));
+        }
+        for (index, item) in (0..).zip(items(&response["output"])) {
+            self.end_item(index, item)?;
+        }
+        match response["incomplete_details"]["reason"].as_str() {
+            Some("content_filter") => self.draft.stop = Stop::Filtered,
+            Some(_) => self.draft.stop = Stop::OutputLimit,
+            None => {}
+        }
+        let count = |pointer| response["usage"].pointer(pointer).and_then(Value::as_u64).unwrap_or_default();
+        self.draft.usage = Usage {
+            input_tokens: count("/input_tokens"),
+            cached_tokens: count("/input_tokens_details/cached_tokens"),
+            output_tokens: count("/output_tokens"),
+        };
+        Ok(Progress::Ended)
+    }
+}
+
+impl Reader for Events<'_> {
+    fn read(&mut self, event: Value) -> Result<Progress, Fault> {
+        self.items_added += u64::from(event["type"] == "response.output_item.added");
+        // Some servers number nothing.
+        let index = event["output_index"].as_u64().unwrap_or(self.items_added.saturating_sub(1));
+        let delta = text(&event["delta"]);
+        match text(&event["type"]) {
+            "response.output_item.added" => drop(self.start_item(index, &event["item"])?),
+            "response.output_item.done" => self.end_item(index, &event["item"])?,
+            "response.output_text.delta" | "response.refusal.delta" => {
+                self.extend_item(index, Kind::Text, delta)?
+            }
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                self.extend_item(index, Kind::Reasoning, delta)?
+            }
+            "response.reasoning_summary_part.done" => self.extend_item(index, Kind::Reasoning, "\n\n")?,
+            "response.function_call_arguments.delta" => {
+                self.extend_item(index, Kind::Call { id: String::new(), name: String::new() }, delta)?
+            }
+            "response.completed" | "response.incomplete" | "response.failed" => {
+                return self.end(&event["response"]);
+            }
+            "error" => return Err(Fault::of_event(None, &event)),
+            // A server that does not stream gives the response itself.
+            "" if event["output"].is_array() || !event["error"].is_null() => return self.end(&event),
+            _ => {}
+        }
+        Ok(Progress::Partial)
+    }
+
+    fn finish(self) -> Completion {
+        self.draft.finish(DIALECT, |Block { kind, signature, .. }| match kind {
+            Kind::Opaque(phase) => Some(phase),
+            // The model reads only the encrypted reasoning. The summary was for people.
+            _ if signature.is_empty() => None,
+            _ => Some(json!({"type": "reasoning", "summary": [], "encrypted_content": signature})),
+        })
+    }
+}
