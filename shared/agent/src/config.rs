@@ -26,8 +26,7 @@ pub struct Agent {
     pub skills: Vec<Skill>,
     pub subagents: BTreeMap<String, Arc<Agent>>,
     pub schedules: Vec<Schedule>,
-    /// `None` when memory is off.
-    pub memory: Option<MemoryConfig>,
+    pub has_memory: bool,
     pub turns: TurnsConfig,
     pub slack: SlackConfig,
     pub telegram: TelegramConfig,
@@ -60,7 +59,7 @@ impl ModelConfig {
     /// The provider's defaults.
     pub fn new(provider: Provider) -> Self {
         let (name, context_window_tokens) = match provider {
-            Provider::OpenAi => ("gpt-5", 128_000),
+            Provider::OpenAi => ("gpt-6.2-sol", 128_000),
             Provider::Anthropic => ("claude-sonnet-5", 200_000),
             Provider::Bedrock => ("global.anthropic.claude-sonnet-4-6", 200_000),
             Provider::Demo => ("demo", 200_000),
@@ -185,9 +184,6 @@ pub struct Schedule {
     pub target: Target,
     pub prompt: String,
 }
-
-#[derive(Clone, Debug, Default)]
-pub struct MemoryConfig {}
 
 /// `[turns]`.
 #[derive(Clone, Debug)]

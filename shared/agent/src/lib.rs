@@ -13,5 +13,4 @@ mod tests;
 
 pub use config::*;
 pub use error::{LoadError, Problem};
-pub use load::{DEFAULT_TOOLS, OPT_IN_TOOLS, RESERVED_TOOLS, read_folder, tool_name_problem};
-pub use secrets::secret_references;
+pub use load::{RESERVED_TOOLS, read_folder, tool_name_problem};

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::Agent;
 
 /// The names between `${` and `}`, in order.
-pub fn secret_references(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn secret_references(text: &str) -> impl Iterator<Item = &str> {
     text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
 }
 
@@ -33,7 +33,7 @@ fn belongs_to_the_runtime(name: &str) -> bool {
     let of_a_channel = name.starts_with("SLACK_") || name.starts_with("TELEGRAM_");
     // Further bot identities add their own name to these.
     (of_a_channel && OF_A_CHANNEL.iter().any(|kind| name.contains(kind)))
-        || name == "ENCRYPTION_KEY"
+        || name == "THREADLINE_ENCRYPTION_KEY"
         || ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].contains(&name.as_str())
 }
 

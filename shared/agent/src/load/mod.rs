@@ -22,7 +22,7 @@ use self::files::Folder;
 pub use self::files::read_folder;
 use self::remote::SchemaCheck;
 use self::report::Report;
-pub use self::tools::{DEFAULT_TOOLS, OPT_IN_TOOLS, RESERVED_TOOLS, tool_name_problem};
+pub use self::tools::{RESERVED_TOOLS, tool_name_problem};
 use crate::{Agent, LoadError, ModelConfig, Provider};
 
 const DEFAULT_NAME: &str = "Threadline";
@@ -78,7 +78,7 @@ fn read_agent(folder: &Folder, parent: Option<&Agent>, check_schema: SchemaCheck
         skills: skills::read(folder, report),
         subagents: BTreeMap::new(),
         schedules: Vec::new(),
-        memory: None,
+        has_memory: false,
         turns: parent.map(|parent| parent.turns.clone()).unwrap_or_default(),
         slack: parent.map(|parent| parent.slack.clone()).unwrap_or_default(),
         telegram: parent.map(|parent| parent.telegram.clone()).unwrap_or_default(),
@@ -127,7 +127,7 @@ fn read_settings(table: &Table<'_>, agent: &mut Agent, parent: Option<&Agent>) {
     {
         agent.model = model;
     }
-    agent.memory = table.table("memory", settings::memory).flatten();
+    agent.has_memory = table.table("memory", settings::memory).unwrap_or(false);
     agent.connections = remote::connections(table);
     tools::read_builtins(table, agent, parent.is_none());
 }
@@ -143,7 +143,7 @@ fn read_subagents(folder: &Folder, agent: &mut Agent, check_schema: SchemaCheck,
         }
         for (name, folder) in &subagents.folders {
             let taken = agent.builtin_tools.iter().chain(agent.http_tools.iter().map(|tool| &tool.name));
-            let memory = tools::MEMORY_TOOLS.iter().copied().filter(|_| agent.memory.is_some());
+            let memory = tools::MEMORY_TOOLS.iter().copied().filter(|_| agent.has_memory);
             let mut taken = taken.chain(agent.subagents.keys()).map(String::as_str).chain(memory);
             let clash = taken.find(|taken| taken.eq_ignore_ascii_case(name));
             let clash =

@@ -5,8 +5,8 @@ use std::time::Duration;
 use threadline_protocol::RequestRoute;
 
 use super::field::{Field, Table};
-use crate::secrets::reference_problem;
-use crate::{MemoryConfig, ModelConfig, Provider, TurnsConfig, secret_references};
+use crate::secrets::{reference_problem, secret_references};
+use crate::{ModelConfig, Provider, TurnsConfig};
 
 pub(super) const ROUTES: &[(&str, RequestRoute)] =
     &[("thread", RequestRoute::Thread), ("direct-message", RequestRoute::DirectMessage)];
@@ -79,6 +79,6 @@ pub(super) fn turns(table: &Table<'_>) -> TurnsConfig {
 }
 
 /// The table's presence turns memory on.
-pub(super) fn memory(table: &Table<'_>) -> Option<MemoryConfig> {
-    table.flag("enabled").unwrap_or(true).then_some(MemoryConfig {})
+pub(super) fn memory(table: &Table<'_>) -> bool {
+    table.flag("enabled").unwrap_or(true)
 }

@@ -9,11 +9,11 @@ use super::settings::ROUTES;
 use crate::{Agent, ApprovalConfig, ApprovalMode};
 
 /// On unless `[tools]` says otherwise. `agent` is the root's alone, and `load_skill` needs a skill.
-pub const DEFAULT_TOOLS: &[&str] =
+const DEFAULT_TOOLS: &[&str] =
     &["agent", "bash", "load_skill", "read_file", "web_fetch", "web_search", "write_file"];
 
 /// Off unless `[tools] enable` names them.
-pub const OPT_IN_TOOLS: &[&str] = &[
+const OPT_IN_TOOLS: &[&str] = &[
     "ask_question",
     "glob",
     "grep",

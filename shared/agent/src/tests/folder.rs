@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 
 use super::{MODEL, TOOL, assert_problem, load};
-use crate::{Agent, Provider, read_folder};
+use crate::{Agent, read_folder};
 
 const FILES: [(&str, &str); 5] = [
     ("agent.toml", "description = \"\"\"\nTwo\nlines é\"\"\"\n[model]\nprovider = \"demo\"\n"),
@@ -106,41 +106,4 @@ fn a_problem_on_disk_has_a_path_that_can_be_opened() {
     let dir = folder(&[("tools/t.toml", "=")]);
     assert!(Path::new(&Agent::load(&dir).unwrap_err().problems[0].file).is_file());
     assert!(Agent::load(dir.path().join("none")).unwrap_err().to_string().contains("none: no such folder"));
-}
-
-#[test]
-fn one_line_moves_the_sample_agent_and_its_subagents_to_a_real_model() {
-    let files = read_folder(concat!(env!("CARGO_MANIFEST_DIR"), "/../../agent")).unwrap();
-    for (name, provider) in
-        [("demo", Provider::Demo), ("anthropic", Provider::Anthropic), ("openai", Provider::OpenAi)]
-    {
-        let edit = |bytes: &[u8]| {
-            String::from_utf8_lossy(bytes).replace("provider = \"demo\"", &format!("provider = \"{name}\""))
-        };
-        let agent = Agent::from_files(files.iter().map(|(path, bytes)| (path, edit(bytes)))).unwrap();
-        assert_eq!(agent.model, crate::ModelConfig::new(provider));
-        assert_eq!(
-            [&agent.subagents["researcher"].model, &agent.subagents["reviewer"].model],
-            [&agent.model; 2]
-        );
-    }
-}
-
-#[test]
-fn every_example_in_the_reference_is_valid() {
-    let page = include_str!("../../../../docs/agent-folder.md");
-    let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-    let mut checked = 0;
-    for (info, text) in blocks {
-        let Some((_, path)) = info.split_once(" title=") else { continue };
-        let completed = if path == "agent.toml" && !text.contains("[model]") {
-            format!("{text}{MODEL}")
-        } else {
-            text.into()
-        };
-        let instructions = path.replace("agent.toml", "instructions.md");
-        load(&[(&instructions, "Help."), (path, &completed)]);
-        checked += 1;
-    }
-    assert!(checked >= 8);
 }

@@ -1,5 +1,6 @@
 mod folder;
 mod problems;
+mod repository;
 mod schedules;
 mod settings;
 

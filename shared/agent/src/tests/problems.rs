@@ -71,7 +71,7 @@ fn no_header_can_refer_to_a_secret_of_the_runtime() {
         "SLACK_SIGNING_SECRET",
         "TELEGRAM_BOT_TOKEN",
         "AWS_SESSION_TOKEN",
-        "ENCRYPTION_KEY",
+        "THREADLINE_ENCRYPTION_KEY",
     ];
     for name in names {
         let tool = format!("{TOOL}headers.a = \"${{FINE}} ${{{name}}}\"");

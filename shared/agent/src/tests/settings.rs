@@ -19,7 +19,7 @@ fn set(names: &[&str]) -> BTreeSet<String> {
 fn the_defaults_are_safe() {
     let agent = load(&[]);
     assert_eq!(tools(&agent), ["agent", "bash", "read_file", "web_fetch", "web_search", "write_file"]);
-    assert!(agent.turns.steer && agent.model.prompt_caching && agent.memory.is_none());
+    assert!(agent.turns.steer && agent.model.prompt_caching && !agent.has_memory);
     assert!(agent.slack.admits("U1", "C1", false) && agent.slack.admits("U1", "D1", true));
     assert!(!agent.slack.allow_bots && !agent.slack.allow_external && !agent.slack.allow_broadcasts);
     assert!(!agent.telegram.admits(1));
@@ -68,7 +68,7 @@ fn settings_are_read_in_any_letter_case() {
         slack.commands[0].command == "/ask" && slack.commands[0].starts_turn && slack.shortcuts[0].on_message
     );
     assert!(slack.status_api == StatusApi::Session && slack.follow_threads);
-    assert!(agent.memory.is_some() && agent.telegram.admits(5));
+    assert!(agent.has_memory && agent.telegram.admits(5));
 }
 
 #[test]

@@ -64,49 +64,40 @@ impl Toolkit {
     pub fn tools(&self) -> Vec<Tool> {
         let agent = &self.agent;
         let builtin = agent.builtin_tools.iter().filter_map(|name| self.builtin(name));
-        let builtin = builtin.chain(agent.memory.iter().flat_map(|_| memory::tools()));
-        let builtin = builtin.filter(|tool| !self.is_replaced(&tool.spec().name)).map(|tool| {
-            match agent.builtin_approvals.get(&tool.spec().name) {
-                Some(approval) => tool.approval_as(approval),
-                None => tool,
-            }
+        let builtin = builtin.map(|tool| match agent.builtin_approvals.get(&tool.spec().name) {
+            Some(approval) => tool.approval_as(approval),
+            None => tool,
         });
-        let reserved = [connections::SEARCH, connections::EXECUTE];
-        let http = agent.http_tools.iter().filter(|tool| !reserved.contains(&tool.name.as_str()));
-        builtin.chain(self.connections.tools()).chain(http.map(http_tool::tool)).collect()
+        let memory = agent.has_memory.then(memory::tools).into_iter().flatten();
+        let memory = memory.filter(|tool| agent.http_tools.iter().all(|own| own.name != tool.spec().name));
+        let http = agent.http_tools.iter().map(http_tool::tool);
+        builtin.chain(memory).chain(self.connections.tools()).chain(http).collect()
     }
 
     fn builtin(&self, name: &str) -> Option<Tool> {
         match name {
             "web_fetch" => Some(web::tool()),
-            "load_skill" => self.has_skills().then(|| skills::tool(&self.agent, self.reads_files())),
+            "load_skill" => Some(skills::tool(&self.agent, self.reads_files())),
             _ => self.workspaces.tool(name).or_else(|| slack_tools::tool(name, &self.workspaces)),
         }
     }
 
-    fn is_replaced(&self, name: &str) -> bool {
-        self.agent.http_tools.iter().any(|tool| tool.name == name)
-    }
-
-    fn has_skills(&self) -> bool {
-        !self.agent.skills.is_empty() && self.agent.builtin_tools.contains("load_skill")
-    }
-
     fn reads_files(&self) -> bool {
-        FILE_READERS.iter().any(|name| self.agent.builtin_tools.contains(*name) && !self.is_replaced(name))
+        FILE_READERS.iter().any(|name| self.agent.builtin_tools.contains(*name))
     }
 
     /// What to add to the agent's instructions, such as the list of skills.
     pub fn instructions(&self) -> Option<String> {
-        let skills = self.has_skills().then(|| skills::instructions(&self.agent.skills));
-        let memory = self.agent.memory.as_ref().map(|_| memory::INSTRUCTIONS.to_owned());
+        let has_skills = self.agent.builtin_tools.contains("load_skill");
+        let skills = has_skills.then(|| skills::instructions(&self.agent.skills));
+        let memory = self.agent.has_memory.then(|| memory::INSTRUCTIONS.to_owned());
         skills.into_iter().chain(memory).reduce(|first, second| format!("{first}\n\n{second}"))
     }
 
     /// Memories and news about connections, at the start of a turn. No I/O unless memory is on.
     pub async fn notes(&self, context: &ToolContext) -> Result<Vec<Note>, PortError> {
         let mut notes = Vec::from_iter(self.connections.note(context));
-        if self.agent.memory.is_some() {
+        if self.agent.has_memory {
             notes.extend(memory::notes(context).await?);
         }
         Ok(notes)

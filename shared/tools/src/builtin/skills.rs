@@ -18,10 +18,8 @@ struct Load {
 }
 
 pub(super) fn instructions(skills: &[Skill]) -> String {
-    let line = |skill: &Skill| {
-        format!("\n- {}: {}", skill.name, skill.description.split_whitespace().collect::<Vec<_>>().join(" "))
-    };
-    let list: String = skills.iter().map(line).collect();
+    let list: String =
+        skills.iter().map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
     format!(
         "## Skills\n\nWhen a task fits one of these skills, call `load_skill` with its name first.\n{list}"
     )
