@@ -7,6 +7,7 @@ use std::time::Duration;
 use bashkit::{Bash, ExecResult, ExecutionLimits, PosixFs, SessionLimits};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use threadline_aws::settings;
 use threadline_protocol::text;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +21,7 @@ use crate::{ToolContext, ToolError};
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 const LOOP_ITERATIONS_MAX: usize = 20_000;
 const COMMANDS_MAX: usize = 100_000;
+const MEMORY_MIN_BYTES: usize = 8 << 20;
 const MEMORY_MAX_BYTES: usize = 256 << 20;
 const OUTPUT_MAX_BYTES: usize = 16 << 20;
 const WATCH_INTERVAL: Duration = Duration::from_millis(5);
@@ -41,8 +43,8 @@ static SCRIPTS_STARTED: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Debug, thiserror::Error)]
 enum Stopped {
-    #[error("the limit of {} MB for memory was exceeded", MEMORY_MAX_BYTES >> 20)]
-    Memory,
+    #[error("the limit of {} MB for memory was exceeded", .limit_bytes >> 20)]
+    Memory { limit_bytes: usize },
     #[error("the limit of {} MB for output was exceeded. Send it to a file, or print less", OUTPUT_MAX_BYTES >> 20)]
     Output,
     #[error("{0}")]
@@ -108,7 +110,7 @@ where
     let shared = FLOOR.read().await;
     let first = attempt().await?;
     let ran_alone = began_alone && SCRIPTS_STARTED.load(Ordering::SeqCst) == ticket;
-    if ran_alone || !matches!(first.ending, Err(Stopped::Memory)) {
+    if ran_alone || !matches!(first.ending, Err(Stopped::Memory { .. })) {
         return Ok(first);
     }
     drop((first, shared));
@@ -149,7 +151,9 @@ fn execute(
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().thread_stack_size(DEEP_STACK_BYTES).build()?;
     let (flag, watched, baseline) = (shell.cancellation_token(), stop.clone(), resident_bytes());
-    let watcher = std::thread::Builder::new().spawn(move || watch(baseline, &watched, &flag))?;
+    let limit_bytes = memory_limit_bytes(function_bytes(), baseline);
+    let watcher =
+        std::thread::Builder::new().spawn(move || watch(baseline + limit_bytes, &watched, &flag))?;
     // A script that is stopped has no result, so its output is gathered on the way.
     let so_far = Arc::new(Mutex::new(Transcript::default()));
     let (gathering, enough) = (so_far.clone(), shell.cancellation_token());
@@ -164,7 +168,7 @@ fn execute(
     watcher.thread().unpark();
     let so_far = so_far.lock().unwrap_or_else(PoisonError::into_inner);
     let why = match result.unwrap_or(Err(bashkit::Error::Cancelled)) {
-        _ if watcher.join().is_ok_and(|out_of_memory| out_of_memory) => Stopped::Memory,
+        _ if watcher.join().is_ok_and(|out_of_memory| out_of_memory) => Stopped::Memory { limit_bytes },
         Ok(ExecResult { stdout, stderr, exit_code, .. }) => {
             let mut whole = Transcript::default();
             whole.add([stdout.as_bytes(), stderr.as_bytes()]);
@@ -180,15 +184,27 @@ fn execute(
 ///
 /// The interpreter's own limits leave gaps: a loop's redirected output, for one, piles up until the loop ends.
 /// The growth of the whole process leaves none. A busy script sees `flag`, and a sleeping one `stop`.
-fn watch(baseline_bytes: usize, stop: &CancellationToken, flag: &AtomicBool) -> bool {
+fn watch(ceiling_bytes: usize, stop: &CancellationToken, flag: &AtomicBool) -> bool {
     let mut out_of_memory = false;
     while !stop.is_cancelled() && !out_of_memory {
         std::thread::park_timeout(WATCH_INTERVAL);
-        out_of_memory = !stop.is_cancelled() && resident_bytes() > baseline_bytes + MEMORY_MAX_BYTES;
+        out_of_memory = !stop.is_cancelled() && resident_bytes() > ceiling_bytes;
     }
     flag.store(true, Ordering::Relaxed);
     stop.cancel();
     out_of_memory
+}
+
+/// How much the process may grow. A script is stopped only between commands, and one command can copy
+/// all that it holds twice over, so it gets a third of what the function has left.
+fn memory_limit_bytes(function_bytes: Option<usize>, resident_bytes: usize) -> usize {
+    let share = |total: usize| total.saturating_sub(resident_bytes) / 3;
+    function_bytes.map_or(MEMORY_MAX_BYTES, share).clamp(MEMORY_MIN_BYTES, MEMORY_MAX_BYTES)
+}
+
+/// `None` outside Lambda.
+fn function_bytes() -> Option<usize> {
+    Some(settings::optional("AWS_LAMBDA_FUNCTION_MEMORY_SIZE")?.parse::<usize>().ok()? << 20)
 }
 
 fn resident_bytes() -> usize {
@@ -232,6 +248,15 @@ mod tests {
     use super::*;
     use crate::testing::{Rig, ana, assert_has};
 
+    #[test]
+    fn a_script_gets_a_third_of_the_memory_that_its_function_has_left() {
+        let limit_mb = |function_mb: Option<usize>, resident_mb: usize| {
+            memory_limit_bytes(function_mb.map(|mb| mb << 20), resident_mb << 20) >> 20
+        };
+        assert_eq!([limit_mb(Some(512), 32), limit_mb(Some(128), 32)], [160, 32]);
+        assert_eq!([limit_mb(Some(128), 200), limit_mb(Some(2048), 32), limit_mb(None, 32)], [8, 256, 256]);
+    }
+
     #[tokio::test]
     async fn a_loop_that_prints_without_end_is_stopped_by_its_own_output() {
         let context = Rig::new("", &[]).context(&ana());
@@ -252,7 +277,7 @@ mod tests {
                 return Ok(ran);
             }
             SCRIPTS_STARTED.fetch_add(1, Ordering::SeqCst);
-            Ok(Attempt { ending: Err(Stopped::Memory), ..ran })
+            Ok(Attempt { ending: Err(Stopped::Memory { limit_bytes: 1 }), ..ran })
         });
         assert!(matches!(ended.await.unwrap().ending, Ok(0)));
     }
