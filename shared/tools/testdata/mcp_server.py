@@ -6,7 +6,7 @@ Run it with a port, and set THREADLINE_TEST_MCP_URL to http://127.0.0.1:PORT/mcp
 import sys
 from typing import Literal
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel
@@ -31,6 +31,12 @@ def file_issue(issue: Issue) -> str:
     if not issue.title:
         raise ToolError("an issue needs a title")
     return f"Filed {issue.title} as {issue.priority}"
+
+
+@server.tool()
+def session_id(context: Context) -> str:
+    """Name the MCP session that this call came in."""
+    return (context.headers or {})["mcp-session-id"]
 
 
 if __name__ == "__main__":

@@ -1,16 +1,14 @@
-//! One exchange with an MCP server.
-//!
-//! Each listing and each call has an MCP session of its own. A function may be frozen or replaced
-//! between any two calls, and a shared session would carry one person's state into another's call.
+//! One session with an MCP server.
 
 use std::collections::HashMap;
 use std::error::Error;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use reqwest::redirect::Policy;
 use rmcp::model::{
-    CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation, ListToolsRequest,
-    PaginatedRequestParams, ProtocolVersion,
+    CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, ErrorCode, Implementation,
+    ListToolsRequest, PaginatedRequestParams, PingRequest, ProtocolVersion,
 };
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
@@ -26,6 +24,7 @@ const TOOLS_MAX: usize = 10_000;
 const PAGES_MAX: usize = 1_000;
 const CAUSE_MAX_CHARS: usize = 1_000;
 const REDIRECTS_MAX: usize = 3;
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Many servers redirect between `/mcp` and `/mcp/`. A credential still never leaves its origin.
 static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
@@ -84,25 +83,30 @@ impl Fault {
     }
 }
 
-pub(super) struct Session<'a> {
+pub(super) struct Session {
     service: RunningService<RoleClient, ClientConfig>,
-    headers: &'a Headers,
+    headers: Headers,
 }
 
-impl<'a> Session<'a> {
+impl Session {
     /// Most servers want the handshake, so that comes first. Those of the newest revision may refuse it.
-    pub(super) async fn open(url: &Url, headers: &'a Headers) -> Result<Self, Fault> {
-        match Self::open_by(ClientLifecycleMode::Initialize, url, headers).await {
+    pub(super) async fn open(url: &Url, headers: Headers) -> Result<Self, Fault> {
+        let service = match Self::start(ClientLifecycleMode::Initialize, url, &headers).await {
             Err(refused @ Fault::Refused(_)) => {
                 let discover =
                     ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
-                Self::open_by(discover, url, headers).await.map_err(|_| refused)
+                Self::start(discover, url, &headers).await.map_err(|_| refused)
             }
             settled => settled,
-        }
+        };
+        Ok(Self { service: service?, headers })
     }
 
-    async fn open_by(lifecycle: ClientLifecycleMode, url: &Url, headers: &'a Headers) -> Result<Self, Fault> {
+    async fn start(
+        lifecycle: ClientLifecycleMode,
+        url: &Url,
+        headers: &Headers,
+    ) -> Result<RunningService<RoleClient, ClientConfig>, Fault> {
         let custom: HashMap<_, _> =
             headers.map.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
         let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(custom);
@@ -112,9 +116,22 @@ impl<'a> Session<'a> {
         if lifecycle == ClientLifecycleMode::Initialize {
             client = client.with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
         }
-        match Box::pin(client.serve_with_lifecycle(transport, lifecycle)).await {
-            Ok(service) => Ok(Self { service, headers }),
-            Err(error) => Err(Fault::of(&error, headers)),
+        let started = Box::pin(client.serve_with_lifecycle(transport, lifecycle)).await;
+        started.map_err(|error| Fault::of(&error, headers))
+    }
+
+    pub(super) fn carries(&self, headers: &Headers) -> bool {
+        self.headers.map == headers.map
+    }
+
+    /// The server may have restarted, or dropped the connection while the function was frozen. A call
+    /// that found that out would have an unknown outcome, so a ping goes first.
+    pub(super) async fn is_alive(&self) -> bool {
+        let ping = self.service.send_request(ClientRequest::PingRequest(PingRequest::default()));
+        match tokio::time::timeout(PING_TIMEOUT, ping).await {
+            Ok(Ok(_)) => true,
+            Ok(Err(ServiceError::McpError(error))) => error.code == ErrorCode::METHOD_NOT_FOUND,
+            _ => false,
         }
     }
 
@@ -124,7 +141,7 @@ impl<'a> Session<'a> {
         for _ in 0..PAGES_MAX {
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
             let page = self.service.send_request(ClientRequest::ListToolsRequest(request)).await;
-            let mut page = serde_json::json!(page.map_err(|error| Fault::of(&error, self.headers))?);
+            let mut page = serde_json::json!(page.map_err(|error| Fault::of(&error, &self.headers))?);
             let Some(Value::Array(listed)) = page.get_mut("tools") else {
                 return Err(Fault::Broken("its tool list is malformed".into()));
             };
@@ -148,7 +165,7 @@ impl<'a> Session<'a> {
     ) -> Result<Result<String, String>, Fault> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(input);
         let result =
-            self.service.call_tool(request).await.map_err(|error| Fault::of(&error, self.headers))?;
+            self.service.call_tool(request).await.map_err(|error| Fault::of(&error, &self.headers))?;
         let mut parts: Vec<_> =
             result.content.iter().map(|block| block_text(&serde_json::json!(block))).collect();
         // A server that has text is asked by the protocol to repeat its structured result there.

@@ -6,6 +6,7 @@ mod mcp;
 mod oauth;
 mod search;
 mod server;
+mod sessions;
 mod sign_in;
 mod signature;
 #[cfg(test)]
@@ -27,8 +28,8 @@ use super::Note;
 use crate::tool::check_input;
 use crate::{Approval, Plan, Tool, ToolContext, ToolError};
 
-pub(super) const SEARCH: &str = "connection_search";
-pub(super) const EXECUTE: &str = "connection_execute";
+const SEARCH: &str = "connection_search";
+const EXECUTE: &str = "connection_execute";
 
 /// A tool that a remembered list lacks may be new, but a model's wrong guesses should not each cost a listing.
 const MISSING_TOOL_CATALOG_AGE: Duration = Duration::from_secs(10);

@@ -13,7 +13,8 @@ use threadline_protocol::Principal;
 
 use super::account::Account;
 use super::catalog::{Catalog, RemoteTool};
-use super::mcp::{Fault, Session};
+use super::mcp::Fault;
+use super::sessions::Sessions;
 use super::sign_in;
 use crate::builtin::outbound::Headers;
 use crate::{ToolContext, ToolError};
@@ -30,6 +31,7 @@ pub(super) struct Server {
     client_name: String,
     /// `None` holds the list that is the same for everyone.
     catalogs: Mutex<LruCache<Option<Principal>, Slot>>,
+    sessions: Sessions,
 }
 
 /// Why a connection did not serve a request.
@@ -48,7 +50,12 @@ impl From<ToolError> for Unavailable {
 impl Server {
     pub(super) fn new(config: &Connection, client_name: &str) -> Self {
         let catalogs = Mutex::new(LruCache::new(CATALOGS_KEPT));
-        Self { config: config.clone(), client_name: client_name.to_owned(), catalogs }
+        Self {
+            config: config.clone(),
+            client_name: client_name.to_owned(),
+            catalogs,
+            sessions: Sessions::new(),
+        }
     }
 
     /// Any server may turn out to want a person's sign-in, unless the app has a credential for it.
@@ -104,21 +111,17 @@ impl Server {
             None => Some(self.slot(None).lock_owned().await),
             Some(_) => None,
         };
+        let list = |headers| async {
+            self.sessions.get(context, &self.config.url, headers).await?.list_tools().await
+        };
         let catalog = match shared.as_deref().and_then(fresh) {
             Some(catalog) => catalog,
-            None => Arc::new(Catalog::new(
-                self.authorized(context, token, |headers| self.list(headers)).await?,
-                now,
-            )),
+            None => Arc::new(Catalog::new(self.authorized(context, token, list).await?, now)),
         };
         if let Some(shared) = &mut shared {
             **shared = Some(catalog.clone());
         }
         Ok(own.insert(catalog).clone())
-    }
-
-    async fn list(&self, headers: Headers) -> Result<Vec<Value>, Fault> {
-        Session::open(&self.config.url, &headers).await?.list_tools().await
     }
 
     pub(super) async fn call(
@@ -128,7 +131,7 @@ impl Server {
         input: &Map<String, Value>,
     ) -> Result<String, Unavailable> {
         let call = |headers| async move {
-            let session = Session::open(&self.config.url, &headers).await?;
+            let session = self.sessions.get(context, &self.config.url, headers).await?;
             if tool.wants_headers() {
                 // The transport learns which from the list.
                 session.list_tools().await?;

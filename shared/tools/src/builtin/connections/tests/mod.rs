@@ -235,15 +235,47 @@ async fn a_server_that_refuses_the_handshake_is_used_without_it() {
     let (fake, rig) = linear("").await;
     fake.world().refuses_handshake = true;
     assert_has(rig.call(&ana(), EXECUTE, list_issues()).await.unwrap(), "for anyone");
-    assert_eq!(fake.count("server/discover"), 2);
+    assert_eq!(fake.count("server/discover"), 1);
 }
 
-/// Runs when `THREADLINE_TEST_MCP_URL` names a running `testdata/mcp_server.py`.
 #[tokio::test]
+async fn a_session_is_shared_only_by_one_persons_calls_in_one_conversation() {
+    let (fake, rig) = linear("").await;
+    let ana = ana();
+    let calls = [(); 3].map(|()| rig.call(&ana, EXECUTE, list_issues()));
+    futures::future::try_join_all(calls).await.unwrap();
+    assert_eq!([fake.count("initialize"), fake.count("tools/call")], [1, 3]);
+    for other in [by("UBEN", "C1", "100.1"), by("UANA", "C1", "200.2")] {
+        rig.call(&other, EXECUTE, list_issues()).await.unwrap();
+    }
+    assert_eq!(fake.count("initialize"), 3);
+}
+
+#[tokio::test]
+async fn an_idle_session_is_closed() {
+    let (fake, rig) = linear("").await;
+    for (idle_seconds, sessions) in [(0, 1), (200, 1), (200, 1), (301, 2)] {
+        skip(Duration::from_secs(idle_seconds)).await;
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        rig.call(&ana(), EXECUTE, list_issues()).await.unwrap();
+        assert_eq!(fake.count("initialize"), sessions);
+    }
+}
+
+#[tokio::test]
+async fn a_session_that_the_server_has_lost_is_replaced_before_the_call_is_sent() {
+    let (fake, rig) = linear("").await;
+    let close = || execute("close_ticket", json!({}));
+    rig.call(&ana(), EXECUTE, close()).await.unwrap();
+    fake.world().guarded = Some("ping");
+    rig.call(&ana(), EXECUTE, close()).await.unwrap();
+    assert_eq!([fake.count("initialize"), fake.count("tools/call")], [2, 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs `testdata/mcp_server.py` at THREADLINE_TEST_MCP_URL"]
 async fn a_server_made_with_the_official_sdk_is_searched_and_called() {
-    let Ok(url) = std::env::var("THREADLINE_TEST_MCP_URL") else {
-        return eprintln!("skipped: THREADLINE_TEST_MCP_URL is not set");
-    };
+    let url = std::env::var("THREADLINE_TEST_MCP_URL").expect("THREADLINE_TEST_MCP_URL is set");
     let rig = Rig::new(&connection("linear", &url, ""), &[]);
     let found = rig.json(&ana(), SEARCH, json!({ "query": "add numbers" })).await;
     assert_eq!(found["tools"][0]["signature"], "{a: integer, b: integer}", "{found}");
@@ -254,6 +286,9 @@ async fn a_server_made_with_the_official_sdk_is_searched_and_called() {
     assert_eq!(rig.plan(&ana(), EXECUTE, file("Crash")).await.unwrap().approval, Approval::Always);
     assert_eq!(rig.call(&ana(), EXECUTE, file("Crash")).await.unwrap(), "Filed Crash as high");
     assert_has(failure(rig.call(&ana(), EXECUTE, file("")).await), "needs a title");
+    let session = async |caller| rig.call(&caller, EXECUTE, execute("session_id", json!({}))).await.unwrap();
+    assert_eq!(session(ana()).await, session(ana()).await);
+    assert_ne!(session(ana()).await, session(by("UBEN", "C1", "100.1")).await);
 }
 
 #[tokio::test]
