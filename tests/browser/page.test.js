@@ -1,7 +1,8 @@
 // A newcomer's first minutes on the page. Each test leaves a picture of its end in target/browser.
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { launchBrowser, launchServer, ROOT } from "./launch.js";
@@ -166,6 +167,36 @@ visit("a direct message needs no mention", async ({ page, thread }) => {
   await page.getByRole("textbox", { name: "Message" }).fill("good morning");
   await page.keyboard.press("Enter");
   await see(replies(thread), "good morning");
+});
+
+visit("an unsent attachment stays in its own conversation", async ({ page }) => {
+  const channel = page.getByRole("region", { name: "Channel" });
+  /** @param {string} name */
+  const open = async (name) => {
+    await page.getByRole("navigation").getByRole("link", { name }).click();
+    await channel.getByRole("heading", { name, exact: true }).waitFor();
+  };
+  await open("leads");
+  const file = { name: "pay.txt", mimeType: "text/plain", buffer: Buffer.from("the figures") };
+  await channel.getByLabel("Files to attach").setInputFiles(file);
+  await open("incidents");
+  assert.equal(await channel.getByText("pay.txt").count(), 0);
+  await open("leads");
+  await press(channel, "Send");
+  await see(channel.getByRole("log"), "the figures");
+});
+
+visit("a file that cannot be read is named and the message is kept", async ({ page }) => {
+  const channel = page.getByRole("region", { name: "Channel" });
+  const folder = mkdtempSync(join(tmpdir(), "threadline-attachment-"));
+  writeFileSync(join(folder, "gone.txt"), "soon deleted");
+  await channel.getByRole("textbox").fill("see this");
+  await channel.getByLabel("Files to attach").setInputFiles(join(folder, "gone.txt"));
+  rmSync(folder, { recursive: true });
+  await press(channel, "Send");
+  await see(page.locator("body"), "gone.txt could not be read");
+  assert.equal(await channel.getByRole("textbox").inputValue(), "see this");
+  assert.equal(await channel.getByRole("article").count(), 0);
 });
 
 visit("a mistake in the agent shows on the page", async ({ page, agentDir }) => {

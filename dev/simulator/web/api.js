@@ -35,11 +35,15 @@ export async function act(action, details) {
   return result;
 }
 
-/** @param {File} file */
+/**
+ * Null if the file cannot be read, as a dropped folder cannot.
+ * @param {File} file
+ */
 async function encode(file) {
   const reader = new FileReader();
   reader.readAsDataURL(file);
   await new Promise((done) => reader.addEventListener("loadend", done));
+  if (reader.error) return null;
   const base64 = String(reader.result).split("base64,")[1] ?? "";
   return { name: file.name, mimetype: file.type || "application/octet-stream", base64 };
 }
@@ -56,7 +60,15 @@ export async function send(text, files, thread) {
   const channel = currentChannel();
   const handle = `@${userOf(view.bot).name.split(" ")[0]}`.toLowerCase();
   const toAgent = channel.kind === "direct" || text.toLowerCase().includes(handle);
-  const sent = await act("post", { text, thread, files: await Promise.all(files.map(encode)) });
+  // Reading the files takes time, in which the writer may move on.
+  const place = { user: view.user, channel: channel.id, thread };
+  const encoded = await Promise.all(files.map(encode));
+  const unread = files[encoded.indexOf(null)];
+  if (unread) {
+    toast(`${unread.name} could not be read. Remove it, or attach it again.`);
+    return null;
+  }
+  const sent = await act("post", { ...place, text, files: encoded });
   if (sent?.ts && toAgent && !thread) go(channel.id, sent.ts);
   return sent;
 }

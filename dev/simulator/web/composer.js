@@ -29,7 +29,7 @@ function completions(before) {
 }
 
 export class Composer {
-  /** Unsent text, by conversation. @type {Map<string, string>} */
+  /** What is unsent in the other conversations. @type {Map<string, { text: string, files: File[] }>} */
   #drafts = new Map();
   #conversation = "";
   /** @type {string | undefined} */
@@ -99,13 +99,8 @@ export class Composer {
    */
   show(placeholder, thread) {
     const conversation = `${view.user}/${view.channel}/${thread}`;
-    if (conversation !== this.#conversation) {
-      this.#drafts.set(this.#conversation, this.input.value);
-      this.input.value = this.#drafts.get(conversation) ?? "";
-      this.#conversation = conversation;
-      this.#thread = thread;
-      this.#refresh();
-    }
+    this.#turnTo(conversation);
+    this.#thread = thread;
     this.input.placeholder = placeholder;
     const mention = `@${userOf(view.bot).name}`;
     const needed = currentChannel().kind !== "direct";
@@ -117,6 +112,17 @@ export class Composer {
       );
       return needed ? [chip, " to ask the agent"] : [];
     });
+  }
+
+  /** @param {string} conversation */
+  #turnTo(conversation) {
+    if (conversation === this.#conversation) return;
+    this.#drafts.set(this.#conversation, { text: this.input.value, files: this.#files });
+    const draft = this.#drafts.get(conversation);
+    this.input.value = draft?.text ?? "";
+    this.#files = draft?.files ?? [];
+    this.#conversation = conversation;
+    this.#refresh();
   }
 
   /**
@@ -216,15 +222,18 @@ export class Composer {
   }
 
   async #submit() {
-    const [text, files] = [this.input.value.trim(), this.#files];
+    const [text, files, origin] = [this.input.value.trim(), this.#files, this.#conversation];
     if (!text && files.length === 0) return;
     this.input.value = "";
     this.#files = [];
     this.#typed();
     if (await send(text, files, this.#thread)) return;
-    // Nothing that was written is lost to a failure.
+    // Nothing that was written is lost to a failure, or turns up where the writer has gone since.
+    const current = this.#conversation;
+    this.#turnTo(origin);
     this.input.value = `${text}\n${this.input.value}`.trim();
     this.#files.push(...files);
     this.#refresh();
+    this.#turnTo(current);
   }
 }
