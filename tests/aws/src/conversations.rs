@@ -12,6 +12,7 @@ fn texts(stack: &Deployment, thread: &Message) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn a_signed_mention_gets_one_reply_however_often_it_is_delivered() {
     on_stack(async |stack| {
         let question = stack.mention("Hello").await;
@@ -26,6 +27,7 @@ fn a_signed_mention_gets_one_reply_however_often_it_is_delivered() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn a_turn_of_thirty_steps_crosses_invocations_and_repeats_no_call() {
     on_stack(async |stack| {
         let invocations =
@@ -46,6 +48,7 @@ fn a_turn_of_thirty_steps_crosses_invocations_and_repeats_no_call() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn an_approval_is_answered_after_a_deploy_of_a_changed_agent_and_its_thread_carries_on() {
     on_stack(async |stack| {
         let (question, ana) = (stack.mention("Ship it").await, stack.slack.user(ids::ANA));
@@ -71,6 +74,7 @@ fn an_approval_is_answered_after_a_deploy_of_a_changed_agent_and_its_thread_carr
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn two_subagents_report_on_one_card() {
     on_stack(async |stack| {
         let question = stack.mention("Ask both").await;
@@ -90,6 +94,7 @@ fn two_subagents_report_on_one_card() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn a_sleep_is_ended_by_the_timers_queue() {
     on_stack(async |stack| {
         let question = stack.mention("Nap").await;
@@ -98,6 +103,7 @@ fn a_sleep_is_ended_by_the_timers_queue() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn a_schedule_that_is_delivered_twice_posts_once_and_a_mention_continues_its_session() {
     on_stack(async |stack| {
         let listed = stack.get("scheduler", &format!("schedules?ScheduleGroup={}", stack.stack)).await;
@@ -129,6 +135,7 @@ fn a_schedule_that_is_delivered_twice_posts_once_and_a_mention_continues_its_ses
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn telegram_is_answered_through_the_webhook_that_deploy_registered() {
     on_stack(async |stack| {
         let registered = stack.telegram.calls("setWebhook").remove(0).args;

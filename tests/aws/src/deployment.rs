@@ -38,15 +38,13 @@ pub(crate) struct Deployment {
     pub announcement: String,
 }
 
-/// Runs `test` on the stack, while no other test does. Without an emulator it does nothing.
+/// Runs `test` on the stack, while no other test does.
 pub(crate) fn on_stack(test: impl AsyncFnOnce(&Deployment)) {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
     static DEPLOYMENT: OnceLock<Deployment> = OnceLock::new();
     static TRIED: Mutex<bool> = Mutex::new(false);
 
-    let Some(endpoint) = settings::optional(ENDPOINT) else {
-        return eprintln!("skipped: {ENDPOINT} is not set");
-    };
+    let endpoint = settings::required(ENDPOINT).expect("run this under scripts/with-ministack");
     let mut tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
     let deployment = DEPLOYMENT.get_or_init(|| {
         assert!(!std::mem::replace(&mut *tried, true), "the deploy failed in an earlier test");
@@ -92,14 +90,13 @@ impl Deployment {
         }
         let secrets = [
             ("OPENAI_API_KEY", model::KEY.to_owned()),
-            ("SLACK_SIGNING_SECRET", self.slack.signing_secret()),
-            ("SLACK_BOT_TOKEN", self.slack.bot_token()),
-            ("SLACK_API_BASE_URL", self.slack.api_base_url()),
             ("TELEGRAM_BOT_TOKEN", self.telegram.bot_token()),
             ("TELEGRAM_WEBHOOK_SECRET", TELEGRAM_SECRET.to_owned()),
             ("TELEGRAM_API_BASE_URL", self.telegram.api_base_url()),
         ];
-        self.write(".env", &secrets.map(|(name, value)| format!("{name}={value}\n")).concat());
+        let lines =
+            secrets.into_iter().chain(self.slack.settings()).map(|(name, value)| format!("{name}={value}\n"));
+        self.write(".env", &lines.collect::<String>());
 
         if settings::optional(INSTALLED_COMMAND).is_none() {
             // Most of a debug binary is symbols, and every byte goes through the emulator several times.

@@ -1,9 +1,9 @@
 //! The real template and binaries, deployed to an AWS emulator by the real `threadline deploy`.
 //!
-//! Each test is skipped unless `THREADLINE_TEST_AWS_ENDPOINT` is set:
+//! They need the emulator, so they are ignored unless they are asked for:
 //!
 //! ```sh
-//! cargo build --workspace --bins && scripts/with-ministack cargo test -p threadline-aws-tests
+//! cargo build --workspace --bins && scripts/with-ministack cargo test -p threadline-aws-tests -- --ignored
 //! ```
 
 #![cfg(test)]

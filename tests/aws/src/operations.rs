@@ -12,7 +12,13 @@ fn session_of(message: &Message) -> SessionId {
     SessionId::new(format!("slack:default:{}:{}:{}", ids::TEAM, message.channel, message.ts))
 }
 
+/// By a deploy, since a function that `doctor` started would otherwise keep the wrong ones for the next test.
+async fn restore_secrets(stack: &Deployment, args: &[&str]) {
+    assert!(stack.deploy(args).await.contains("Tester is deployed"));
+}
+
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn doctor_passes_a_sound_stack() {
     on_stack(async |stack| {
         let report = stack.command(&["doctor"]).await;
@@ -25,6 +31,7 @@ fn doctor_passes_a_sound_stack() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn doctor_names_a_missing_scope() {
     on_stack(async |stack| {
         stack.slack.withdraw_scope("chat:write");
@@ -40,13 +47,14 @@ fn doctor_names_a_missing_scope() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn doctor_says_that_an_event_would_stop_at_a_wrong_model_key() {
     on_stack(async |stack| {
         stack.idle().await;
         stack.write("wrong.env", "OPENAI_API_KEY=wrong");
         stack.command(&["secrets", "--env-file", "wrong.env"]).await;
         let report = stack.try_command(&["doctor"]).await;
-        stack.command(&["secrets"]).await;
+        restore_secrets(stack, &[]).await;
 
         let report = report.unwrap_err();
         assert!(
@@ -57,6 +65,26 @@ fn doctor_says_that_an_event_would_stop_at_a_wrong_model_key() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
+fn secrets_and_doctor_say_when_no_workspace_could_install_the_app() {
+    on_stack(async |stack| {
+        stack.idle().await;
+        stack.write("oauth.env", "SLACK_CLIENT_ID=1000.1\nSLACK_CLIENT_SECRET=unused");
+        let announced = stack.command(&["secrets", "--env-file", "oauth.env"]).await;
+        let report = stack.try_command(&["doctor"]).await;
+        restore_secrets(stack, &["--unset", "SLACK_CLIENT_ID", "--unset", "SLACK_CLIENT_SECRET"]).await;
+
+        assert!(
+            announced.contains("Install link: ") && announced.contains("set SLACK_ALLOWED_WORKSPACES"),
+            "{announced}"
+        );
+        let report = report.unwrap_err();
+        assert!(report.contains("FAIL  token and scopes: no workspace may install"), "{report}");
+    });
+}
+
+#[test]
+#[ignore = "needs an AWS emulator"]
 fn dead_letters_fail_doctor_until_redrive_puts_them_back_in_order() {
     on_stack(async |stack| {
         let thread = stack.slack.user(ids::ANA).post(ids::GENERAL, "Nobody is mentioned here").await.unwrap();
@@ -84,6 +112,7 @@ fn dead_letters_fail_doctor_until_redrive_puts_them_back_in_order() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn a_session_is_listed_found_by_its_error_id_exported_and_deleted() {
     on_stack(async |stack| {
         let question = stack.mention("Fail, please").await;
@@ -126,11 +155,13 @@ fn a_session_is_listed_found_by_its_error_id_exported_and_deleted() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn a_deploy_that_changes_nothing_says_so() {
     on_stack(async |stack| assert!(stack.deploy(&[]).await.contains("Tester is up to date")));
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn only_delivery_has_a_bot_token_in_its_environment_or_its_secret() {
     on_stack(async |stack| {
         for function in ["ingress", "admit", "run", "delivery"] {
@@ -147,6 +178,7 @@ fn only_delivery_has_a_bot_token_in_its_environment_or_its_secret() {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn a_bundle_names_its_own_archives_and_passes_the_linter() {
     on_stack(async |stack| {
         let printed =

@@ -20,6 +20,7 @@ fn sign_afresh(event: &mut Value, secret: &str) {
 }
 
 #[test]
+#[ignore = "needs an AWS emulator"]
 fn every_sample_event_is_taken_by_its_function() {
     on_stack(async |stack| {
         let roots =
