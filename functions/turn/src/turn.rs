@@ -18,7 +18,6 @@ use crate::{Extensions, Ports};
 /// The turn function. It serves two queues, because a group of one is held back while its turn runs:
 /// [`admit`](Self::admit) stores inputs quickly, and [`run`](Self::run) takes as long as a turn needs.
 pub struct Turn {
-    agent: Arc<Agent>,
     ports: Ports,
     admit: Admit,
     runner: Arc<Runner>,
@@ -38,8 +37,7 @@ impl Turn {
         let cast = Cast::new(&agent, &extensions, &ports.secrets).await?;
         Ok(Self {
             admit: Admit::new(agent.clone(), extensions.hooks, ports.clone()),
-            runner: Runner::new(agent.clone(), cast, ports.clone()),
-            agent,
+            runner: Runner::new(agent, cast, ports.clone()),
             ports,
         })
     }
@@ -73,7 +71,7 @@ impl Turn {
     }
 
     async fn finish_sign_in(&self, query: &str) -> Result<Page, PortError> {
-        let (page, resume) = Toolkit::finish_sign_in(&self.agent, &self.ports.for_tools(), query).await?;
+        let (page, resume) = Toolkit::finish_sign_in(&self.ports.for_tools(), query).await?;
         if let Some((session, answer)) = resume {
             let key = InputKey::new(format!("sign-in:{}", answer.request));
             let trace = answer.request.to_string();

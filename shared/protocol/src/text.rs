@@ -1,7 +1,7 @@
 //! Cutting and naming text for people to read.
 
 use heck::ToSnakeCase;
-use unicode_segmentation::UnicodeSegmentation;
+use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 
 /// The length as chat platforms count it.
 pub fn utf16_len(text: &str) -> usize {
@@ -22,6 +22,34 @@ pub fn clip(text: &str, max: usize) -> String {
     };
     let kept: String = head.graphemes(true).take_while(fits).collect();
     if max == 0 { kept } else { format!("{}…", kept.trim_end()) }
+}
+
+/// Pieces of at most `max` UTF-16 units, which join to `text` again. `max` is at least 2.
+///
+/// A cut falls after a paragraph, a line or a word where one is near, else between two characters as
+/// people see them.
+pub fn pieces(mut text: &str, max: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let piece;
+        (piece, text) = text.split_at(first_cut(text, max));
+        Some(piece).filter(|piece| !piece.is_empty())
+    })
+}
+
+fn first_cut(text: &str, max: usize) -> usize {
+    let mut units = 0;
+    let overflows = |(_, c): &(usize, char)| {
+        units += c.len_utf16();
+        units > max
+    };
+    let Some((limit, next)) = text.char_indices().find(overflows) else { return text.len() };
+    let near = |at: &usize| *at >= limit / 2;
+    let after = |gap: &str| text[..limit].rfind(gap).map(|at| at + gap.len()).filter(near);
+    let between_graphemes = || {
+        let window = &text[..limit + next.len_utf8()];
+        GraphemeCursor::new(window.len(), window.len(), true).prev_boundary(window, 0).ok()?.filter(near)
+    };
+    ["\n\n", "\n", " "].into_iter().find_map(after).or_else(between_graphemes).unwrap_or(limit)
 }
 
 /// The first line that has words, without Markdown's heading, list and bold marks.

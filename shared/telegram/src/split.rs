@@ -1,38 +1,10 @@
-use unicode_segmentation::GraphemeCursor;
+use threadline_protocol::text::pieces;
 
 pub const MESSAGE_MAX_UTF16: usize = 4096;
 
 /// Pieces that each fit one message and that join to `text` again, but for blank ones, which Telegram refuses.
-///
-/// A cut falls after a paragraph, a line or a word where one is near, else between two characters as
-/// people see them.
 pub fn split(text: &str) -> Vec<&str> {
-    let mut pieces = Vec::new();
-    let mut rest = text;
-    while !rest.is_empty() {
-        let (piece, after) = rest.split_at(cut(rest));
-        if !piece.trim().is_empty() {
-            pieces.push(piece);
-        }
-        rest = after;
-    }
-    pieces
-}
-
-fn cut(text: &str) -> usize {
-    let mut units = 0;
-    let overflows = |(_, c): &(usize, char)| {
-        units += c.len_utf16();
-        units > MESSAGE_MAX_UTF16
-    };
-    let Some((limit, next)) = text.char_indices().find(overflows) else { return text.len() };
-    let near = |at: &usize| *at >= limit / 2;
-    let after = |gap: &str| text[..limit].rfind(gap).map(|at| at + gap.len()).filter(near);
-    let between_graphemes = || {
-        let window = &text[..limit + next.len_utf8()];
-        GraphemeCursor::new(window.len(), window.len(), true).prev_boundary(window, 0).ok()?.filter(near)
-    };
-    ["\n\n", "\n", " "].into_iter().find_map(after).or_else(between_graphemes).unwrap_or(limit)
+    pieces(text, MESSAGE_MAX_UTF16).filter(|piece| !piece.trim().is_empty()).collect()
 }
 
 #[cfg(test)]

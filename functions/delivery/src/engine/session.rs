@@ -45,7 +45,7 @@ pub(super) async fn deliver(run: Run<'_>, dispatches: &[Dispatch], receive_count
         (Some(paused), failed_from) => {
             Err(Paused { finished: failed_from.unwrap_or(last).min(paused.finished), ..paused })
         }
-        (None, Some(finished)) => Err(Paused { finished, retry_in: backoff(receive_count) }),
+        (None, Some(finished)) => Err(Paused { finished, retry_in: backoff_by_receives(receive_count) }),
         (None, None) => Ok(()),
     }
 }
@@ -116,18 +116,20 @@ fn changes_state(run: &Run<'_>, body: &Dispatched) -> bool {
 fn retry_in(run: &mut Run<'_>, error: &ApiError, receive_count: u32) -> Duration {
     let now = run.now();
     run.state.limited_until = run.state.limited_until.max(now + error.retry_after());
-    let trouble = match run.is_held() {
-        true => Trouble::count(&mut run.state.trouble, now),
-        false => Trouble { attempts: receive_count, since: now },
+    let delay = match run.is_held() {
+        true => Trouble::count(&mut run.state.trouble, now).delay(error),
+        false if error.retry_after().is_zero() => backoff_by_receives(receive_count),
+        // Without the lease, a rate limit is only another worker's turn, which ends soon.
+        false => error.retry_after(),
     };
-    // Without the lease, a rate limit is only another worker's turn, which ends soon.
-    let delay = if run.is_held() || error.retry_after().is_zero() {
-        trouble.delay(error)
-    } else {
-        error.retry_after()
-    };
-    tracing::warn!(%error, attempts = trouble.attempts, retry_in_secs = delay.as_secs(), "delivery will be retried");
+    tracing::warn!(%error, attempts = receive_count, retry_in_secs = delay.as_secs(), "delivery will be retried");
     delay
+}
+
+/// For when the state's own count cannot be had. Waiting for a lease uses up receives too, so they overstate
+/// the trouble. At this cap a message still lasts for eight hours.
+fn backoff_by_receives(receive_count: u32) -> Duration {
+    backoff(receive_count).min(Duration::from_secs(30))
 }
 
 /// Gives the first message that must come again, if not all could be recorded.

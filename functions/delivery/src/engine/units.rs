@@ -73,7 +73,7 @@ pub(super) async fn deliver(cx: &mut Context<'_>, unit: Unit<'_>) -> Result<(), 
 
 async fn attempt(cx: &mut Context<'_>, unit: Unit<'_>) -> Result<(), ApiError> {
     if cx.run.mark_of(GAVE_UP).is_some() {
-        return report_undelivered(&mut cx.run).await;
+        return if let Unit::Event(_) = unit { report_undelivered(&mut cx.run).await } else { Ok(()) };
     }
     let reply = match unit {
         Unit::Event(Record { event: Event::Reply(reply), .. }) => Some(reply.kind),
@@ -111,6 +111,10 @@ async fn attempt(cx: &mut Context<'_>, unit: Unit<'_>) -> Result<(), ApiError> {
     let error_id = run.error_id();
     if reply != Some(ReplyKind::Final) {
         tracing::error!(turn = turn_id, %error_id, cause, "could not show an event");
+        // No sequence number keeps this one from coming again, and it may have posted without a mark.
+        if !matches!(unit, Unit::Event(_)) {
+            run.mark(GAVE_UP, Mark::Done);
+        }
         return Ok(());
     }
     tracing::error!(turn = turn_id, %error_id, cause, "could not deliver the reply");
@@ -135,7 +139,7 @@ async fn report_undelivered(run: &mut Run<'_>) -> Result<(), ApiError> {
         run.mark("reported", Mark::Done);
     }
     let channel = run.channel.clone();
-    let notice = wording::undelivered(&error_id).replace("Slack", channel.name());
+    let notice = wording::undelivered(&error_id, channel.name());
     match channel.say(run, "undelivered", &notice).await {
         Err(error)
             if error.is_transient() && !run.state.trouble.is_some_and(|it| it.is_hopeless(run.now())) =>

@@ -171,6 +171,18 @@ async fn a_renderer_can_replace_the_acknowledgement_the_status_and_the_card() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_acknowledgement_that_was_given_up_in_doubt_is_not_posted_by_a_repeat() {
+    let rig = rig(only(TakesOver)).await;
+    rig.slack.inject(POST, Fault::StoredThenDropped, When::Next(1));
+    rig.slack.inject("conversations.replies", Fault::ServerError(500), When::Always);
+    for _ in 0..2 {
+        rig.enqueue(received()).await;
+        rig.settle().await;
+    }
+    assert_eq!(rig.texts(), ["Got it"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_renderer_of_a_sign_in_can_only_whisper_to_its_requester() {
     let mut rig = rig(only(TakesOver)).await;
     rig.show([Event::RequestOpened(request(sign_in(), person(ids::ANA), RequestRoute::Thread))]).await;

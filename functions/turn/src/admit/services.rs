@@ -150,14 +150,12 @@ impl Services {
         Some(user_id)
     }
 
-    pub(super) async fn telegram_bot(
-        &self,
-        trigger: &Trigger,
-    ) -> Result<Option<threadline_telegram::User>, PortError> {
+    /// It waits out any temporary failure, because without the bot's name a mention would be passed over.
+    pub(super) async fn telegram_bot(&self) -> Result<Option<threadline_telegram::User>, PortError> {
         if let Some(bot) = &self.known().telegram_bot {
             return Ok(Some(bot.clone()));
         }
-        let bot = self.look_up(&Call::IdentifyTelegram, trigger.is_patient()).await?;
+        let bot = self.look_up(&Call::IdentifyTelegram, true).await?;
         self.known().telegram_bot.clone_from(&bot);
         Ok(bot)
     }

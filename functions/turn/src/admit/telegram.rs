@@ -53,7 +53,7 @@ impl Admit {
     ) -> Result<(), PortError> {
         let is_direct = message.address.is_private_chat();
         let may_name_us = message.may_address_a_bot() && !is_direct;
-        let bot = if may_name_us { self.services.telegram_bot(&trigger).await? } else { None };
+        let bot = if may_name_us { self.services.telegram_bot().await? } else { None };
         let bot = bot.as_ref();
 
         let command = message.command().filter(|command| {

@@ -178,13 +178,17 @@ where
     F: Future<Output = Result<T, ToolError>>,
 {
     let attempts = async {
-        for wait in TRANSIENT_RETRY_WAITS {
-            match attempt().await {
-                Err(ToolError::Transient(_)) if !cancel.is_cancelled() => sleep(wait).await,
-                settled => return settled,
+        let mut waits = TRANSIENT_RETRY_WAITS.into_iter();
+        // The grace after a cancel is for tidying up, and no attempt may begin in it.
+        while !cancel.is_cancelled() {
+            match (attempt().await, waits.next()) {
+                (Err(ToolError::Transient(_)), Some(wait)) => {
+                    _ = cancel.run_until_cancelled(sleep(wait)).await
+                }
+                (settled, _) => return settled,
             }
         }
-        attempt().await
+        Err(ToolError::new("The call was stopped."))
     };
     let mut attempts = pin!(AssertUnwindSafe(attempts).catch_unwind());
     match timeout(limit, &mut attempts).await {
@@ -211,5 +215,35 @@ fn session_need(need: tools::Need) -> session::Need {
     match need {
         tools::Need::Answer { id, question } => session::Need::Answer { id, question },
         tools::Need::SignIn { id, sign_in } => session::Need::SignIn { id, sign_in },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// How often a tool that always fails for the moment is begun.
+    async fn attempts(limit: Duration, cancel: &CancellationToken) -> u32 {
+        let count = Cell::new(0);
+        let attempt = || async {
+            count.update(|count| count + 1);
+            Err::<(), _>(ToolError::Transient("busy".into()))
+        };
+        assert!(contain("flaky", attempt, limit, cancel).await.is_err());
+        count.get()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_attempt_begins_after_a_cancel_or_a_timeout() {
+        let (ample, just_before_a_retry) = (Duration::from_secs(60), Duration::from_millis(240));
+        assert_eq!(attempts(ample, &CancellationToken::new()).await, 4);
+        assert_eq!(attempts(just_before_a_retry, &CancellationToken::new()).await, 1);
+
+        let cancel = CancellationToken::new();
+        let stop = sleep(just_before_a_retry).map(|()| cancel.cancel());
+        assert_eq!(tokio::join!(attempts(ample, &cancel), stop).0, 1);
+        assert_eq!(attempts(ample, &cancel).await, 0);
     }
 }

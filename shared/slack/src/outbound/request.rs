@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use threadline_protocol::text::{clip, utf16_len};
+use threadline_protocol::text::{clip, pieces, utf16_len};
 use threadline_protocol::{
     Principal, Question, QuestionOption, Request, RequestKind, RequestOutcome, SessionId,
 };
@@ -73,7 +73,7 @@ pub fn prompt(session: &SessionId, request: &Request) -> Prompt {
         blocks.extend((!body.trim().is_empty()).then(|| block(&body)));
         Details::Inline
     } else if units <= POST_MAX_UNITS * MAX_POSTS {
-        let parts = split(&body);
+        let parts: Vec<_> = pieces(&body, POST_MAX_UNITS).collect();
         let post = |(index, part): (usize, &&str)| {
             let text = format!("The {what}, part {} of {}: {subject}", index + 1, parts.len());
             managed(vec![context(&text), block(part)], text)
@@ -137,25 +137,6 @@ fn shown_question(question: &Question) -> String {
         }
     }
     shown
-}
-
-/// Parts that fit a post each, cut after a line where one ends near the limit.
-fn split(mut text: &str) -> Vec<&str> {
-    let mut parts = Vec::new();
-    while !text.is_empty() {
-        let mut units = 0;
-        let over = text.char_indices().find(|(_, c)| {
-            units += c.len_utf16();
-            units > POST_MAX_UNITS
-        });
-        let end = over.map_or(text.len(), |(limit, _)| {
-            text[..limit].rfind('\n').filter(|&line| line > limit / 4 * 3).map_or(limit, |line| line + 1)
-        });
-        let (part, rest) = text.split_at(end);
-        parts.push(part);
-        text = rest;
-    }
-    parts
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

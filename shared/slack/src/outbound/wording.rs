@@ -29,9 +29,9 @@ pub fn failure(failure: &Failure) -> String {
     format!("Something went wrong and I couldn't finish (error id {id}). {reason}").trim_end().to_owned()
 }
 
-pub fn undelivered(id: &ErrorId) -> String {
+pub fn undelivered(id: &ErrorId, platform: &str) -> String {
     format!(
-        "I finished, but couldn't deliver my answer in Slack (error id {id}). Please ask me to resend it."
+        "I finished, but couldn't deliver my answer in {platform} (error id {id}). Please ask me to resend it."
     )
 }
 

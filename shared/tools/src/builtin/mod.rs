@@ -124,7 +124,6 @@ impl Toolkit {
 
     /// `GET /oauth/connection`: the page to show, and the answer that resumes a root session's turn.
     pub async fn finish_sign_in(
-        _root_agent: &Agent,
         services: &Services,
         query: &str,
     ) -> Result<(Page, Option<(SessionId, Answer)>), PortError> {

@@ -72,6 +72,18 @@ async fn a_group_is_answered_only_by_command_mention_or_reply_to_the_bot() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_mention_waits_for_as_long_as_the_bots_name_cannot_be_had() {
+    let (rig, failures) = (Rig::new(ALLOW), std::cell::Cell::new(0));
+    rig.script(move |_| {
+        failures.update(|count| count + 1);
+        (failures.get() <= 30).then(|| Err(SeamError::Transient("down".into())))
+    });
+    let entities = json!([{"type": "mention", "offset": 0, "length": 9}]);
+    rig.chat(1, -5, json!({"text": "@line_bot hi", "entities": entities})).await;
+    assert_eq!(rig.wakes().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_forum_topic_is_its_own_session() {
     let rig = Rig::new(ALLOW);
     rig.chat(1, -5, json!({"text": "/ask", "message_thread_id": 3, "is_topic_message": true})).await;

@@ -28,7 +28,7 @@ impl Rig {
     }
 
     async fn callback(&self, query: &str) -> (Page, Option<(SessionId, Answer)>) {
-        Toolkit::finish_sign_in(&self.agent, &self.services, query).await.unwrap()
+        Toolkit::finish_sign_in(&self.services, query).await.unwrap()
     }
 }
 
