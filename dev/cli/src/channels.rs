@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use reqwest::{RequestBuilder, Response};
 use serde_json::{Value, json};
-use threadline_aws::settings::base_url;
 use threadline_aws::{Clock, random_token};
+use threadline_delivery::BaseUrl;
 use threadline_slack::inbound::{SIGNATURE_HEADER, TIMESTAMP_HEADER, sign};
-use url::{Host, Url};
+use url::Url;
 
 use crate::aws::StoredSecrets;
 use crate::terminal::one_line;
@@ -27,17 +27,6 @@ async fn send(whom: &str, request: RequestBuilder) -> Result<Response> {
 async fn json_of(whom: &str, response: Response) -> Result<Value> {
     let status = response.status();
     response.json().await.map_err(|_| anyhow!("{whom} answered {status} without JSON: try again"))
-}
-
-fn base(secrets: &StoredSecrets, name: &'static str, usual: &str) -> Result<Url> {
-    let url = base_url(name, secrets.get(name).unwrap_or(usual))?;
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        _ => url.host_str() == Some("localhost"),
-    };
-    ensure!(url.scheme() == "https" || is_loopback, "{name} would send the bot token unencrypted: use https");
-    Ok(url)
 }
 
 /// Sends the signed challenge that Slack sends to a new request URL. It starts nothing.
@@ -71,7 +60,7 @@ pub(crate) struct SlackBot {
 /// Whom the token in the secret `token_name` belongs to.
 pub(crate) async fn identify_slack_bot(secrets: &StoredSecrets, token_name: &str) -> Result<SlackBot> {
     let token = secrets.required(token_name)?;
-    let url = base(secrets, "SLACK_API_BASE_URL", "https://slack.com/api/")?.join("auth.test")?;
+    let url = secrets.base_url(BaseUrl::SLACK_API)?.join("auth.test")?;
     let request = threadline_net::client().post(url).bearer_auth(token).form(&[("", ""); 0]);
     let response = send("Slack", request).await?;
     let scopes = response.headers().get("x-oauth-scopes").and_then(|scopes| scopes.to_str().ok());
@@ -89,10 +78,7 @@ pub(crate) async fn identify_slack_bot(secrets: &StoredSecrets, token_name: &str
 /// Gives the call's `result`.
 pub(crate) async fn call_telegram(secrets: &StoredSecrets, method: &str, arguments: Value) -> Result<Value> {
     let token = secrets.required("TELEGRAM_BOT_TOKEN")?;
-    let url = format!(
-        "{}bot{token}/{method}",
-        base(secrets, "TELEGRAM_API_BASE_URL", "https://api.telegram.org/")?
-    );
+    let url = format!("{}bot{token}/{method}", secrets.base_url(BaseUrl::TELEGRAM_API)?);
     let response = send("Telegram", threadline_net::client().post(url).json(&arguments)).await?;
     let mut answer = json_of("Telegram", response).await?;
     ensure!(

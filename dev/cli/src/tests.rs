@@ -124,6 +124,9 @@ fn secrets_with_which_a_turn_would_fail_are_refused() {
     assert_eq!(problem(open_telegram, &[("TELEGRAM_BOT_TOKEN", "t")]), "");
     let odd = [("TELEGRAM_BOT_TOKEN", "t"), ("TELEGRAM_WEBHOOK_SECRET", "a+b")];
     assert!(problem(open_telegram, &odd).starts_with("Telegram takes only"));
+    for base in ["SLACK_API_BASE_URL", "SLACK_FILES_BASE_URL", "TELEGRAM_API_BASE_URL"] {
+        assert!(problem(DEMO, &[(base, "http://proxy.example/")]).starts_with(base));
+    }
     assert!(problem(DEMO, &[("BUNDLE", &"x".repeat(70_000))]).contains("turn function's secrets are over"));
 }
 

@@ -7,6 +7,8 @@ use futures::future::try_join_all;
 use heck::ToUpperCamelCase;
 use serde_json::json;
 use threadline_aws::{Aws, Function, random_token};
+use threadline_delivery::BaseUrl;
+use url::Url;
 
 use super::{Stack, failure};
 use crate::project::Values;
@@ -71,6 +73,11 @@ impl StoredSecrets {
 
     pub(crate) fn required(&self, name: &str) -> Result<&str> {
         self.get(name).with_context(|| format!("{name} is not stored: add it to .env, and deploy"))
+    }
+
+    /// As delivery would read it.
+    pub(crate) fn base_url(&self, base: BaseUrl) -> Result<Url> {
+        Ok(base.check(self.get(base.name))?)
     }
 
     pub(crate) fn all(&self) -> Values {

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use threadline_agent::Agent;
 use threadline_aws::{ENCRYPTION_KEY, Function, random_token};
+use threadline_delivery::BaseUrl;
 
 use crate::aws::StoredSecrets;
 use crate::bot::Bot;
@@ -84,6 +85,9 @@ pub(crate) fn check_complete(project: &Project, agent: &Agent, secrets: &StoredS
     let missing = check::missing_secrets(agent, &all);
     ensure!(missing.is_empty(), "the agent needs {}: add it to .env or the environment", missing.join(", "));
     Bot::all(agent, &all).try_for_each(Bot::check_complete)?;
+    for base in [BaseUrl::SLACK_API, BaseUrl::SLACK_FILES, BaseUrl::TELEGRAM_API] {
+        secrets.base_url(base)?;
+    }
     for function in Function::ALL {
         ensure!(
             secrets.json_of(function).len() <= SECRET_MAX_BYTES,
