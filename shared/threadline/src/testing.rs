@@ -25,15 +25,14 @@
 use std::path::Path;
 use std::time::Duration;
 
-use bytes::Bytes;
 use threadline_agent::{Agent, LoadError};
 use threadline_aws::Clock;
 use threadline_local::{Runtime, RuntimeOptions, Settings, Twins};
 pub use threadline_model::{Reply as ModelReply, ScriptedModel, SeenRequest};
 use threadline_protocol::Timestamp;
 use threadline_protocol::history::Entry;
+use threadline_simulator::Options;
 pub use threadline_simulator::{Draft, Fault, Message, Person, Slack, When, ids};
-use threadline_simulator::{Endpoint, Options};
 
 use crate::App;
 
@@ -94,11 +93,7 @@ impl Setup {
             RuntimeOptions { turn, delivery, transport, ..RuntimeOptions::new(agent, twins, settings) };
         let runtime = Runtime::start(options).await;
         let runtime = runtime.unwrap_or_else(|error| panic!("the agent did not start: {error}"));
-        let ingress = runtime.ingress().clone();
-        slack.connect(Endpoint::callback(move |request| {
-            let ingress = ingress.clone();
-            async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
-        }));
+        slack.connect(runtime.endpoint());
         TestAgent { slack, model, runtime }
     }
 }

@@ -3,12 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use bytes::Bytes;
 use threadline_agent::Agent;
 use threadline_aws::Clock;
 use threadline_local::{Runtime, RuntimeOptions, Twins};
 use threadline_protocol::Timestamp;
-use threadline_simulator::{Draft, Endpoint, Message, Options, Slack, ids};
+use threadline_simulator::{Draft, Message, Options, Slack, ids};
 use threadline_turn::Extensions;
 
 const DIGEST: &str = "---\ncron: 0 9 * * 1\nchannel_id: C0INCIDENTS\n---\nSum up.";
@@ -51,11 +50,7 @@ impl Stack {
         };
         let runtime = Runtime::start(options.clone()).await.unwrap();
         // Ingress only stores, so it serves the runtimes that follow a restart as well.
-        let ingress = runtime.ingress().clone();
-        slack.connect(Endpoint::callback(move |request| {
-            let ingress = ingress.clone();
-            async move { Ok(ingress.handle(request).await.map(Bytes::from)) }
-        }));
+        slack.connect(runtime.endpoint());
         Self { slack, runtime, options }
     }
 

@@ -110,6 +110,7 @@ async fn stop_ends_a_turn_and_a_photo_reaches_the_model() {
     chat.send_photo("look", PNG).await;
 
     dev.telegram.wait_until(|| chat.bot_messages().iter().any(|reply| reply.text == "Re: look")).await;
+    assert_eq!(texts(&chat, 2).await, ["Stopped.", "Re: look"]);
     let request = dev.backend.seen().asked.pop().unwrap().all();
     assert_has(&request, "stopped on request");
     assert_has(&request, "data:image/png;base64,");
