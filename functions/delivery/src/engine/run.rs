@@ -15,6 +15,7 @@ use crate::{ApiError, Delivery};
 /// A call, and then the write that records it.
 const CALL_AND_RECORD: Duration = CALL_TIMEOUT.saturating_add(Duration::from_secs(2));
 const RETRY_SHORTLY: ApiError = ApiError::RateLimited { retry_after: Duration::from_secs(1) };
+const GAVE_UP: &str = "gave-up";
 
 enum Hold {
     /// `state` is blank.
@@ -138,6 +139,15 @@ impl<'a> Run<'a> {
         self.state.ledger.mark(&self.scope, label, mark);
         self.state.trouble = None;
         (self.has_marked, self.unsaved_marks) = (true, true);
+    }
+
+    /// The unit in hand is never to be tried again.
+    pub(super) fn give_up(&mut self) {
+        self.mark(GAVE_UP, Mark::Done);
+    }
+
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.mark_of(GAVE_UP).is_some()
     }
 
     /// Whether the unit in hand may have posts that have no mark.

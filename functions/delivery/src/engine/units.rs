@@ -16,7 +16,6 @@ use crate::{ApiError, Delivery, Reply};
 
 /// The turn's reply is queued behind an acknowledgement, which is soon not worth the wait.
 const ACKNOWLEDGEMENT_PATIENCE: Duration = Duration::from_secs(10);
-const GAVE_UP: &str = "gave-up";
 
 #[derive(Clone, Copy)]
 pub(super) enum Unit<'a> {
@@ -72,7 +71,7 @@ pub(super) async fn deliver(cx: &mut Context<'_>, unit: Unit<'_>) -> Result<(), 
 }
 
 async fn attempt(cx: &mut Context<'_>, unit: Unit<'_>) -> Result<(), ApiError> {
-    if cx.run.mark_of(GAVE_UP).is_some() {
+    if cx.run.has_given_up() {
         return if let Unit::Event(_) = unit { report_undelivered(&mut cx.run).await } else { Ok(()) };
     }
     let reply = match unit {
@@ -113,13 +112,13 @@ async fn attempt(cx: &mut Context<'_>, unit: Unit<'_>) -> Result<(), ApiError> {
         tracing::error!(turn = turn_id, %error_id, cause, "could not show an event");
         // No sequence number keeps this one from coming again, and it may have posted without a mark.
         if !matches!(unit, Unit::Event(_)) {
-            run.mark(GAVE_UP, Mark::Done);
+            run.give_up();
         }
         return Ok(());
     }
     tracing::error!(turn = turn_id, %error_id, cause, "could not deliver the reply");
     // Saved first, so that no retry can follow the notice with the reply after all.
-    run.mark(GAVE_UP, Mark::Done);
+    run.give_up();
     run.checkpoint().await?;
     report_undelivered(run).await
 }

@@ -107,6 +107,10 @@ impl<'a> Context<'a> {
         let run = &mut self.run;
         let posted = async {
             run.hold().await?;
+            // `received` runs before the state is read, so it learns this only now.
+            if run.has_given_up() {
+                return Err(ApiError::Refused("an earlier attempt at this was given up".into()));
+            }
             run.channel.clone().reply(run, label, reply).await
         };
         let posted = posted.await;

@@ -59,6 +59,19 @@ impl Headers {
             if text.contains(secret) { text.replace(secret, "[secret]") } else { text }
         })
     }
+
+    pub(super) fn redact_json(&self, json: serde_json::Value) -> serde_json::Value {
+        use serde_json::Value;
+        match json {
+            _ if self.secrets.is_empty() => json,
+            Value::String(text) => self.redact(text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.redact_json(item)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(name, value)| (self.redact(name), self.redact_json(value))).collect()
+            }
+            other => other,
+        }
+    }
 }
 
 /// The start of a response's body, decoded by its declared charset.

@@ -145,7 +145,7 @@ impl Session {
             let Some(Value::Array(listed)) = page.get_mut("tools") else {
                 return Err(Fault::Broken("its tool list is malformed".into()));
             };
-            tools.append(listed);
+            tools.extend(listed.drain(..).map(|tool| self.headers.redact_json(tool)));
             cursor = page["nextCursor"].as_str().filter(|next| !next.is_empty()).map(str::to_owned);
             if tools.len() > TOOLS_MAX {
                 break;
