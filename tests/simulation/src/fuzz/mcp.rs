@@ -31,8 +31,7 @@ fn sample() -> String {
         "$defs": { "label": { "anyOf": [{ "enum": ["bug"] }, { "allOf": [{ "const": 1 }, { "$ref": "#" }] }] } },
     });
     let hints = json!({ "readOnlyHint": true });
-    let tool =
-        json!({ "name": "list", "description": "Lists.", "inputSchema": schema, "annotations": hints });
+    let tool = json!({ "name": "list", "description": format!("Lists, as {KEY}."), "inputSchema": schema, "annotations": hints });
     let content = json!([
         { "type": "text", "text": format!("Two issues, for {KEY}.") },
         { "type": "image", "data": "AA==", "mimeType": "image/png" },
@@ -91,7 +90,7 @@ pub(super) fn targets() -> Vec<Target> {
                 Err(_) => return Err("it asks a person"),
             };
             require_in_proportion(results.len(), text.len())?;
-            require(tool.spec().name == search.spec().name || !text.contains(KEY), "a result holds the key")?;
+            require(!text.contains(KEY), "the model is shown the key")?;
         }
         Ok(())
     };

@@ -37,6 +37,22 @@ pub(super) fn targets() -> Vec<Target> {
         json!({ "choices": [{ "delta": {}, "finish_reason": "tool_calls" }] }),
         json!({ "choices": [], "usage": { "prompt_tokens": 9, "completion_tokens": 2 } }),
     ];
+    let item = |stage: &str, index, item| json!({ "type": format!("response.output_item.{stage}"), "output_index": index, "item": item });
+    let piece = |of: &str, index, delta| json!({ "type": format!("response.{of}.delta"), "output_index": index, "delta": delta });
+    let thought = json!({ "type": "reasoning", "summary": [{ "text": "Hm." }], "encrypted_content": "abc" });
+    let words = json!({ "type": "message", "phase": "commentary", "content": [{ "text": "Hello" }] });
+    let call = json!({ "type": "function_call", "call_id": "a", "name": "look", "arguments": "{}" });
+    let whole =
+        json!({ "status": "completed", "output": [thought, words, call], "usage": { "input_tokens": 9 } });
+    let responses = [
+        piece("reasoning_summary_text", 0, "Hm."),
+        item("done", 0, &thought),
+        item("added", 1, &words),
+        piece("output_text", 1, "Hello"),
+        item("added", 2, &call),
+        piece("function_call_arguments", 2, "{}"),
+        json!({ "type": "response.completed", "response": whole }),
+    ];
     let start =
         |index, block| json!({ "type": "content_block_start", "index": index, "content_block": block });
     let delta = |index, delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
@@ -58,11 +74,17 @@ pub(super) fn targets() -> Vec<Target> {
     let sse = |events: &[Value]| events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>();
     let bedrock = [BEDROCK, BEDROCK_FAILING].map(str::as_bytes);
     vec![
-        target("openai-stream", Provider::OpenAi, &[sse(&openai).into()], <[u8]>::to_vec),
-        target("anthropic-stream", Provider::Anthropic, &[sse(&anthropic).into()], <[u8]>::to_vec),
+        target(
+            "openai-responses",
+            (Provider::OpenAi, "responses"),
+            &[sse(&responses).into()],
+            <[u8]>::to_vec,
+        ),
+        target("openai-chat", (Provider::OpenAi, ""), &[sse(&openai).into()], <[u8]>::to_vec),
+        target("anthropic-stream", (Provider::Anthropic, ""), &[sse(&anthropic).into()], <[u8]>::to_vec),
         // A changed frame fails its checksum, so the events are also changed before they are framed.
-        target("bedrock-frames", Provider::Bedrock, &bedrock.map(frames), <[u8]>::to_vec),
-        target("bedrock-events", Provider::Bedrock, &bedrock.map(<[u8]>::to_vec), frames),
+        target("bedrock-frames", (Provider::Bedrock, ""), &bedrock.map(frames), <[u8]>::to_vec),
+        target("bedrock-events", (Provider::Bedrock, ""), &bedrock.map(<[u8]>::to_vec), frames),
     ]
 }
 
@@ -79,16 +101,16 @@ fn frames(events: &[u8]) -> Vec<u8> {
     stream
 }
 
-/// The first sample is a whole answer. `encode` makes a response's body of an input.
+/// `path` ends the base URL. The first sample is a whole answer. `encode` makes a response's body of an input.
 fn target(
     name: &'static str,
-    provider: Provider,
+    (provider, path): (Provider, &str),
     samples: &[Vec<u8>],
     encode: fn(&[u8]) -> Vec<u8>,
 ) -> Target {
     let server =
         Loopback::start(|body, _| ([("content-type", "text/event-stream")], body.to_vec()).into_response());
-    let base_url = Some(server.url.parse().expect("it is a URL"));
+    let base_url = Some(format!("{}{path}", server.url).parse().expect("it is a URL"));
     let config = ModelConfig { base_url, ..ModelConfig::new(provider) };
     let keys = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
     let settings = [("AWS_REGION", "us-east-1"), ("AWS_ENDPOINT_URL", &server.url)];
