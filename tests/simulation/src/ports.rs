@@ -134,7 +134,11 @@ impl HttpConnector for Via<SharedHttpConnector> {
                 })
             };
             let answer = process.call(Service::DynamoDb, || describe_table_call(&request), send).await;
-            answer.map_err(|lost| ConnectorError::io(PortError::from(lost).into()))?
+            let mut answer = answer.map_err(|lost| ConnectorError::io(PortError::from(lost).into()))??;
+            if let Some(sabotage) = process.world.sabotage {
+                sabotage.tamper_with_read(&mut answer);
+            }
+            Ok(answer)
         })
     }
 }

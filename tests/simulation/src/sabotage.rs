@@ -1,6 +1,6 @@
 //! Takes one of the product's safeguards away, from outside, to show that the checks notice.
 
-use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
+use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use http::Response;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ pub enum Sabotage {
     NoPostLookUp,
     /// A journal's entry is written whether or not another runner has written that version.
     NoVersionCheck,
-    /// A journal's entry is stored without its outbox, so a restart has nothing to send.
+    /// A journal's entry is loaded without its outbox, so a restart has nothing to send.
     NoResend,
     /// A cancel is stored as an input that does nothing.
     NoCancel,
@@ -34,18 +34,28 @@ impl Sabotage {
         }
     }
 
+    /// What is stored stays whole, so the checks still know what should have been sent.
+    pub(crate) fn tamper_with_read(self, answer: &mut HttpResponse) {
+        if self != Self::NoResend {
+            return;
+        }
+        let mut body: Value =
+            serde_json::from_slice(answer.body().bytes().unwrap_or_default()).unwrap_or_default();
+        let Some(Value::Array(items)) = body.get_mut("Items") else { return };
+        for item in items.iter_mut().filter(|item| stored::has_prefix(item, JOURNAL_PREFIX)) {
+            let mut entry = stored::value_of(item);
+            entry["commit"]["outbox"] = json!({});
+            stored::set_value(item, &entry);
+        }
+        *answer.body_mut() = body.to_string().into();
+    }
+
     fn tamper(self, body: &mut Value) -> Option<()> {
         match self {
-            Self::NoPostLookUp => return None,
+            Self::NoPostLookUp | Self::NoResend => return None,
             Self::NoVersionCheck => {
                 let put = stored::put_of(body, JOURNAL_PREFIX)?.as_object_mut()?;
                 put.retain(|name, _| !name.contains("Expression"));
-            }
-            Self::NoResend => {
-                let put = stored::put_of(body, JOURNAL_PREFIX)?;
-                let mut entry = stored::value_of(put);
-                entry["commit"]["outbox"] = json!({});
-                stored::set_value(put, &entry);
             }
             Self::NoCancel => disarm_input(body, |input| input == "cancel")?,
             Self::NoEdit => disarm_input(body, |input| input.get("edit").is_some())?,
@@ -55,9 +65,9 @@ impl Sabotage {
 }
 
 fn disarm_input(body: &mut Value, is_chosen: fn(&Value) -> bool) -> Option<()> {
-    let put = stored::put_of(body, INBOX_PREFIX)?;
-    let mut input = Some(stored::value_of(put)).filter(|input| is_chosen(&input["body"]))?;
+    let item = &mut stored::put_of(body, INBOX_PREFIX)?["Item"];
+    let mut input = Some(stored::value_of(item)).filter(|input| is_chosen(&input["body"]))?;
     input["body"] = "tick".into();
-    stored::set_value(put, &input);
+    stored::set_value(item, &input);
     Some(())
 }

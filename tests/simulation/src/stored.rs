@@ -1,4 +1,4 @@
-//! The sessions table's writes, as they pass on the wire.
+//! The sessions table's items, as they pass on the wire.
 
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,27 +12,30 @@ pub(crate) fn body_of(request: &HttpRequest) -> Value {
     serde_json::from_slice(request.body().bytes().unwrap_or_default()).unwrap_or_default()
 }
 
+pub(crate) fn has_prefix(item: &Value, prefix: &str) -> bool {
+    item["sk"]["S"].as_str().is_some_and(|key| key.starts_with(prefix))
+}
+
 /// The `Put`, alone or in a transaction, of an item whose sort key begins with `prefix`.
 pub(crate) fn put_of<'a>(body: &'a mut Value, prefix: &str) -> Option<&'a mut Value> {
-    let is_wanted =
-        |put: &&mut Value| put["Item"]["sk"]["S"].as_str().is_some_and(|key| key.starts_with(prefix));
+    let is_wanted = |put: &&mut Value| has_prefix(&put["Item"], prefix);
     if body.get("TransactItems").is_none() {
         return Some(body).filter(is_wanted);
     }
     body["TransactItems"].as_array_mut()?.iter_mut().filter_map(|write| write.get_mut("Put")).find(is_wanted)
 }
 
-pub(crate) fn value_of(put: &Value) -> Value {
+pub(crate) fn value_of(item: &Value) -> Value {
     let unpack = || {
-        let packed = BASE64_STANDARD.decode(put["Item"]["data"]["B"].as_str()?).ok()?;
+        let packed = BASE64_STANDARD.decode(item["data"]["B"].as_str()?).ok()?;
         wire::decode(lz4_flex::decompress_size_prepended(&packed).ok()?).ok()
     };
     unpack().expect("an item's value is compressed JSON")
 }
 
-pub(crate) fn set_value(put: &mut Value, value: &Value) {
+pub(crate) fn set_value(item: &mut Value, value: &Value) {
     let packed = lz4_flex::compress_prepend_size(wire::encode(value).as_bytes());
-    put["Item"]["data"]["B"] = BASE64_STANDARD.encode(packed).into();
+    item["data"]["B"] = BASE64_STANDARD.encode(packed).into();
 }
 
 /// The cancel that this request puts in an inbox, if it does.
@@ -41,7 +44,7 @@ pub(crate) fn cancel_in(request: &HttpRequest) -> Option<(SessionId, Input)> {
     str::from_utf8(request.body().bytes()?).ok().filter(|body| body.contains(INBOX_PREFIX))?;
     let mut body = body_of(request);
     let put = put_of(&mut body, INBOX_PREFIX)?;
-    let input: Input = serde_json::from_value(value_of(put)).expect("an inbox holds inputs");
+    let input: Input = serde_json::from_value(value_of(&put["Item"])).expect("an inbox holds inputs");
     let (_, session) = put["Item"]["pk"]["S"].as_str()?.split_once('#')?;
     (input.body == InputBody::Cancel).then(|| (SessionId::new(session), input))
 }
