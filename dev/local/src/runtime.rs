@@ -198,7 +198,7 @@ impl Runtime {
     }
 
     /// From now on, fires the agent's schedules at their times, as EventBridge Scheduler would.
-    pub fn run_schedules(&self) {
+    pub(crate) fn run_schedules(&self) {
         self.tasks().spawn(schedules::run(self.twins().clone(), self.agent.subscribe()));
     }
 

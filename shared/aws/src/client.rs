@@ -47,11 +47,6 @@ impl Aws {
     }
 
     /// From the variables that Lambda sets. No file or metadata service is consulted.
-    pub fn from_env() -> Result<Self, SettingError> {
-        Self::from_settings(settings::optional)
-    }
-
-    /// As [`from_env`](Self::from_env), with another source for the same variables.
     pub fn from_settings(get: impl Fn(&str) -> Option<String>) -> Result<Self, SettingError> {
         let required = |name| get(name).ok_or(SettingError::Missing(name));
         let region = required("AWS_REGION").or_else(|missing| get("AWS_DEFAULT_REGION").ok_or(missing))?;

@@ -17,7 +17,7 @@ use crate::settings::{self, SettingError};
 pub const LEVEL: &str = "THREADLINE_LOG";
 
 /// One JSON object a line, with an event's fields at the top, where metric filters read them.
-pub fn init_json() -> Result<(), SettingError> {
+pub(crate) fn init_json() -> Result<(), SettingError> {
     let _ = filtered(json(std::io::stdout), level(settings::optional(LEVEL).as_deref())?).try_init();
     // A panic's message can quote the text that it choked on.
     std::panic::set_hook(Box::new(|panic| {

@@ -25,8 +25,8 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn from_env() -> Result<Self, SettingError> {
-        let aws = Aws::from_env()?;
+    pub(crate) fn from_env() -> Result<Self, SettingError> {
+        let aws = Aws::from_settings(optional)?;
         let blobs = optional(BUCKET).map(|bucket| S3Blobs::new(&aws, &bucket)).transpose();
         let blobs = blobs.map_err(|error| SettingError::Invalid { name: BUCKET, cause: error.cause })?;
         Ok(Self { sqs: aws.sqs(), blobs: blobs.map(|blobs| Arc::new(blobs) as _), aws })

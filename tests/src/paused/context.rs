@@ -49,6 +49,22 @@ async fn tailoring_follows_the_caller_within_a_thread_and_a_hidden_tool_cannot_b
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_hidden_connection_is_neither_announced_nor_found() {
+    let toml = "[connections.payroll]\nurl = \"http://127.0.0.1:1/mcp\"\ndescription = \"Salaries\"";
+    let app = App::new().tailor(|turn| {
+        if !turn.caller.as_str().ends_with(ids::ANA) {
+            turn.hide_connection("payroll");
+        }
+    });
+    let agent = scripted(app, toml, [super::say("For Ana."), call("connection_search")]).await;
+    agent.mention("What can you reach?").await;
+    assert_has(&format!("{:?}", last_request(&agent)), "payroll");
+    agent.send(agent.slack.user(ids::BEN).mention(ids::GENERAL, "What can you reach?")).await;
+    assert_eq!(agent.tool_results().len(), 1);
+    assert_lacks(&format!("{:?}", last_request(&agent)), "payroll");
+}
+
+#[tokio::test(start_paused = true)]
 async fn tailoring_knows_the_audience_at_the_first_mention() {
     let app = App::new().tailor(|turn| turn.instructions = format!("{:?}", turn.audience));
     for order in

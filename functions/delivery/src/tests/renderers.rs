@@ -171,6 +171,15 @@ async fn a_renderer_can_replace_the_acknowledgement_the_status_and_the_card() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_renderer_can_word_the_notification_of_its_blocks() {
+    let reword = Changes(|reply| reply.with_blocks([section("Details")]).with_notification("News"));
+    let mut rig = rig(only(reword)).await;
+    rig.turn("The answer").await;
+    rig.settle().await;
+    assert_eq!(rig.posts()[0].text, "News");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_acknowledgement_that_was_given_up_in_doubt_is_not_posted_by_a_repeat() {
     let rig = rig(only(TakesOver)).await;
     rig.slack.inject(POST, Fault::StoredThenDropped, When::Next(1));
