@@ -135,7 +135,7 @@ impl Inbox {
     /// Whether the session has a live journal, or an input waiting.
     pub(crate) async fn session_exists(&self, session: &SessionId) -> Result<bool, PortError> {
         let table = &self.ports.sessions;
-        let newest = store::query(table, session, None).scan_index_forward(false).limit(1).send().await;
+        let newest = table.query(&store::partition(session)).scan_index_forward(false).limit(1).send().await;
         let newest = newest.map_err(|error| PortError::sdk("Query", &error))?;
         Ok(newest.items().iter().any(|item| store::keeps_session_alive(table, item)))
     }

@@ -3,7 +3,6 @@
 //! Its partition holds the journal, `j#<version>`, and after it the inbox, `q#<key>`, so that one
 //! query loads both. Each item's value is compressed, and lies in a blob when it is too big for an item.
 
-use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
 use serde::Serialize;
@@ -22,18 +21,6 @@ const INLINE_MAX_BYTES: usize = 380_000;
 
 pub(crate) fn partition(session: &SessionId) -> String {
     format!("{PARTITION_PREFIX}{session}")
-}
-
-/// A consistent query of the session's items, or of those whose sort key comes after `after`.
-pub(crate) fn query(table: &Table, session: &SessionId, after: Option<String>) -> QueryFluentBuilder {
-    let query = table.client.query().table_name(&table.name).consistent_read(true);
-    let query = query.expression_attribute_values(":pk", AttributeValue::S(partition(session)));
-    match after {
-        None => query.key_condition_expression("pk = :pk"),
-        Some(after) => query
-            .key_condition_expression("pk = :pk AND sk > :after")
-            .expression_attribute_values(":after", AttributeValue::S(after)),
-    }
 }
 
 /// Journal items outlast their session a little, so they say apart when it ends.

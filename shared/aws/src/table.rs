@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
 use aws_sdk_dynamodb::types::{AttributeValue, DeleteRequest, WriteRequest};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -111,24 +112,48 @@ impl Table {
         }
     }
 
-    /// The live items of a partition whose sort key starts with `prefix`, in order, through every page.
-    pub async fn items(&self, pk: &str, prefix: &str) -> Result<Vec<Item>, PortError> {
-        let mut items = self.items_live_or_not(pk, prefix).await?;
-        items.retain(|item| self.is_live(item));
-        Ok(items)
+    /// A consistent query of a partition. Name it `:pk` in a key condition that replaces this one.
+    pub fn query(&self, pk: &str) -> QueryFluentBuilder {
+        let query = self.client.query().table_name(&self.name).consistent_read(true);
+        query
+            .key_condition_expression("pk = :pk")
+            .expression_attribute_values(":pk", AttributeValue::S(pk.to_owned()))
     }
 
-    async fn items_live_or_not(&self, pk: &str, prefix: &str) -> Result<Vec<Item>, PortError> {
-        let query = self.client.query().table_name(&self.name).consistent_read(true);
-        let query = query.expression_attribute_values(":pk", AttributeValue::S(pk.to_owned()));
+    /// What `query` finds, expired or not, page after page, up to and with the first item that `is_last`.
+    pub async fn read_until(
+        query: QueryFluentBuilder,
+        is_last: fn(&Item) -> bool,
+    ) -> Result<Vec<Item>, PortError> {
+        // The SDK's paginator costs a task and two channels for each query.
+        let (mut items, mut start) = (Vec::new(), None);
+        loop {
+            let page = query.clone().set_exclusive_start_key(start).send().await;
+            let page = page.map_err(|error| PortError::sdk("Query", &error))?;
+            for item in page.items.unwrap_or_default() {
+                if is_last(items.push_mut(item)) {
+                    return Ok(items);
+                }
+            }
+            start = page.last_evaluated_key;
+            if start.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    /// The live items of a partition whose sort key starts with `prefix`, in order.
+    pub async fn items(&self, pk: &str, prefix: &str) -> Result<Vec<Item>, PortError> {
         let query = match prefix {
-            "" => query.key_condition_expression("pk = :pk"),
-            _ => query
+            "" => self.query(pk),
+            _ => self
+                .query(pk)
                 .key_condition_expression("pk = :pk AND begins_with(sk, :prefix)")
                 .expression_attribute_values(":prefix", AttributeValue::S(prefix.to_owned())),
         };
-        let items = query.into_paginator().items().send().try_collect().await;
-        items.map_err(|e| PortError::sdk("Query", &e))
+        let mut items = Self::read_until(query, |_| false).await?;
+        items.retain(|item| self.is_live(item));
+        Ok(items)
     }
 
     /// As [`items`](Self::items), for values written by [`put`](Self::put), each with its sort key.
@@ -160,7 +185,7 @@ impl Table {
 
     /// Expired items go too, since DynamoDB may keep them for days.
     pub async fn delete_partition(&self, pk: &str) -> Result<(), PortError> {
-        let items = self.items_live_or_not(pk, "").await?;
+        let items = Self::read_until(self.query(pk), |_| false).await?;
         let sort_keys: Vec<_> = items.iter().filter_map(|item| Self::text_in(item, "sk")).collect();
         self.delete(pk, &sort_keys).await
     }

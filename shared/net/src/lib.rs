@@ -6,6 +6,8 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Each holds about 35 KB, so a burst's connections must not all stay.
+const IDLE_CONNECTIONS_PER_HOST: usize = 64;
 
 /// Mozilla's roots, compiled in: reading the system's would cost every cold start milliseconds.
 static TLS: LazyLock<rustls::ClientConfig> = LazyLock::new(|| {
@@ -27,6 +29,7 @@ pub fn builder() -> reqwest::ClientBuilder {
         .tls_backend_preconfigured(TLS.clone())
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
+        .pool_max_idle_per_host(IDLE_CONNECTIONS_PER_HOST)
         .user_agent(concat!("threadline/", env!("CARGO_PKG_VERSION")))
 }
 

@@ -125,24 +125,14 @@ impl Journals {
 
     /// The inbox, then the journal from its end back to a base or to version `back_to`.
     async fn newest_items(&self, session: &SessionId, back_to: Option<u64>) -> Result<Vec<Item>, PortError> {
-        let after = back_to.map(|version| sort_key(version - 1));
-        let query = store::query(&self.ports.sessions, session, after).scan_index_forward(false);
-        let (mut items, mut start) = (Vec::new(), None);
-        loop {
-            let page = query.clone().set_exclusive_start_key(start).send().await;
-            let page = page.map_err(|error| PortError::sdk("Query", &error))?;
-            for item in page.items.unwrap_or_default() {
-                let far_enough = is_base(&item);
-                items.push(item);
-                if far_enough {
-                    return Ok(items);
-                }
-            }
-            start = page.last_evaluated_key;
-            if start.is_none() {
-                return Ok(items);
-            }
-        }
+        let query = self.ports.sessions.query(&store::partition(session)).scan_index_forward(false);
+        let query = match back_to {
+            None => query,
+            Some(version) => query
+                .key_condition_expression("pk = :pk AND sk >= :from")
+                .expression_attribute_values(":from", AttributeValue::S(sort_key(version))),
+        };
+        Table::read_until(query, is_base).await
     }
 
     /// `entries` are newest first. A journal with a hole has expired, and goes on from nothing.
