@@ -28,7 +28,10 @@ pub(super) async fn deliver(run: Run<'_>, dispatches: &[Dispatch], receive_count
     let mut paused = None;
     for (finished, dispatch) in dispatches.iter().enumerate() {
         let attempt = async {
-            let error = handle(&mut cx, &dispatch.body, &dispatches[finished..], &mut latest).await.err()?;
+            // A repeat may have come back only because a timer could not be set, and that takes the lease.
+            let needs_lease =
+                receive_count > 1 || dispatches[finished..].iter().any(|it| changes_state(&cx.run, &it.body));
+            let error = handle(&mut cx, &dispatch.body, needs_lease, &mut latest).await.err()?;
             Some(Paused { finished, retry_in: retry_in(&mut cx.run, &error, receive_count) })
         };
         paused = attempt.instrument(span(dispatch)).await;
@@ -54,11 +57,11 @@ pub(super) async fn deliver(run: Run<'_>, dispatches: &[Dispatch], receive_count
 async fn handle<'a>(
     cx: &mut Context<'_>,
     body: &'a Dispatched,
-    this_and_later: &[Dispatch],
+    needs_lease: bool,
     latest: &mut Latest<'a>,
 ) -> Result<(), ApiError> {
     let run = &mut cx.run;
-    if this_and_later.iter().any(|dispatch| changes_state(run, &dispatch.body)) {
+    if needs_lease {
         run.hold().await?;
         let retry_after = run.state.limited_until.since(run.now());
         if !retry_after.is_zero() {

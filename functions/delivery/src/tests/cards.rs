@@ -61,6 +61,17 @@ async fn a_passing_state_gets_two_tries_and_the_final_one_as_many_as_it_takes() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_final_state_lands_though_its_timer_was_refused_behind_a_bare_status() {
+    let mut rig = Rig::new().await;
+    rig.show([started(), task(1)]).await;
+    rig.slack.inject(UPDATE, Fault::ServerError(500), When::Next(1));
+    rig.twins.probe.fail_once(threadline_twins::Fault::Before, |call| call.resource == "timers");
+    rig.update([done(1), ended(TurnOutcome::Silent)], working()).await;
+    rig.show([]).await;
+    assert_eq!(rows(&rig.posts()[0]), ["complete"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_hanging_card_holds_up_the_reply_only_briefly() {
     let mut rig = Rig::new().await;
     rig.show([started(), task(1)]).await;
