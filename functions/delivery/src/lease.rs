@@ -15,4 +15,9 @@ impl Delivery {
     pub(crate) fn lease_holds(&self, taken_at: Timestamp) -> bool {
         self.now() < taken_at + LEASE && self.ports.leases_void_before.is_none_or(|start| start <= taken_at)
     }
+
+    /// The write that took a lease can be answered so late that a call would outlast it.
+    pub(crate) fn lease_covers_a_call(&self, taken_at: Timestamp) -> bool {
+        self.now() + CALL_TIMEOUT <= taken_at + LEASE
+    }
 }

@@ -111,16 +111,20 @@ impl<'a> Run<'a> {
 
     /// Makes sure that the lease and the invocation both outlast the next call.
     pub(crate) async fn prepare(&mut self) -> Result<(), ApiError> {
-        let needed_until = self.now() + CALL_AND_RECORD;
         // The first post is always tried, so that even a short invocation makes progress.
-        if self.has_marked && self.deadline < needed_until {
+        if self.has_marked && self.deadline < self.now() + CALL_AND_RECORD {
             return Err(RETRY_SHORTLY);
         }
-        match &self.hold {
-            Hold::Lease(lease) if lease.until >= needed_until => Ok(()),
-            Hold::Lease(_) => self.checkpoint().await,
-            _ => self.hold().await,
+        self.hold().await?;
+        if !self.lease_covers_a_call() {
+            self.checkpoint().await?;
         }
+        // Asked again, because the answer to that write may itself have been slow.
+        if self.lease_covers_a_call() { Ok(()) } else { Err(RETRY_SHORTLY) }
+    }
+
+    fn lease_covers_a_call(&self) -> bool {
+        matches!(&self.hold, Hold::Lease(lease) if lease.until >= self.now() + CALL_AND_RECORD)
     }
 
     /// As [`prepare`](Self::prepare), where posts cannot be looked up: a crash then repeats only this one.

@@ -50,15 +50,17 @@ pub(super) async fn current(
     Err(ApiError::Unavailable("another worker is renewing the bot token".into()))
 }
 
-/// The new access token, or `None` when another worker changed the item first.
+/// The new access token, or `None` when the item was another worker's to change.
 async fn rotate(
     store: &Store<'_>,
     old: Stored<Installation>,
     refresh: &str,
 ) -> Result<Option<String>, ApiError> {
     let Store { delivery, bot, .. } = store;
-    let leased = Installation { leased_at: Some(delivery.now()), ..old.value };
-    let Some(revision) = store.write(&leased, Expect::Revision(old.revision)).await? else { return Ok(None) };
+    let now = delivery.now();
+    let leased = Installation { leased_at: Some(now), ..old.value };
+    let revision = store.write(&leased, Expect::Revision(old.revision)).await?;
+    let Some(revision) = revision.filter(|_| delivery.lease_covers_a_call(now)) else { return Ok(None) };
 
     let grant = json!({ "grant_type": "refresh_token", "refresh_token": refresh });
     let answer = exchange(delivery, &bot.endpoint, grant).await;

@@ -228,3 +228,16 @@ async fn the_state_and_the_look_up_do_not_grow_with_the_thread() {
     let items = rig.twins.threads.items(rig.session.as_str(), "").await.unwrap();
     assert!(threadline_aws::Table::text_in(&items[0], "value").unwrap().len() < 1_024);
 }
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_posted_while_every_lease_is_granted_too_late_to_use() {
+    let mut rig = Rig::new().await;
+    let slow = threadline_twins::Verdict { delay_after: Duration::from_secs(25), ..Default::default() };
+    rig.turn("Done").await;
+    rig.twins.probe.set_hook(move |call| if call.resource == "threads" { slow } else { Default::default() });
+    rig.step().await;
+    assert!(rig.texts().is_empty());
+    rig.twins.probe.clear_hook();
+    rig.settle().await;
+    assert_eq!(rig.texts(), ["Done"]);
+}

@@ -71,10 +71,12 @@ impl<'a> Once<'a> {
         self.intent.file.as_deref()
     }
 
-    /// Fails if any other attempt has begun since [`begin`](Self::begin).
+    /// Fails if any other attempt has begun since [`begin`](Self::begin), or could before the call ends.
     pub(super) async fn claim(&mut self, file: Option<&str>) -> Result<(), SeamError> {
-        (self.intent.leased_at, self.intent.file) = (Some(self.delivery.now()), file.map(str::to_owned));
-        self.save().await
+        let now = self.delivery.now();
+        (self.intent.leased_at, self.intent.file) = (Some(now), file.map(str::to_owned));
+        self.save().await?;
+        if self.delivery.lease_covers_a_call(now) { Ok(()) } else { Err(busy()) }
     }
 
     /// If this cannot be stored, a repeat finds the post in Slack once the lease has lapsed.

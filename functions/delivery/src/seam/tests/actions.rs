@@ -46,6 +46,24 @@ async fn a_tasks_post_lands_in_the_roots_thread_once_and_notifies_no_group() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_attempt_whose_claim_was_answered_after_its_lease_does_not_post() {
+    let world = World::new("");
+    let (root, session) = world.conversation().await;
+    world.twins.probe.set_hook(|call| threadline_twins::Verdict {
+        delay_after: Duration::from_secs(if call.operation == "PutItem" { 25 } else { 0 }),
+        ..Default::default()
+    });
+    let second = async {
+        tokio::time::sleep(Duration::from_secs(16)).await;
+        world.twins.probe.clear_hook();
+        world.act(&session, "call", post("hi")).await
+    };
+    let (first, second) = tokio::join!(world.act(&session, "call", post("hi")), second);
+    assert!(matches!((first, second), (Err(SeamError::Transient(_)), Ok(_))));
+    assert_eq!(world.slack.bot_replies(&root).len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_post_or_upload_appears_once_whatever_goes_wrong() {
     let faults = [
         Fault::StoredThenDropped,
