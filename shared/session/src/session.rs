@@ -82,8 +82,8 @@ impl Session {
         now: Timestamp,
     ) -> Self {
         if state.seq == Seq::default() {
-            // A session that expired and begins again must sort after its past from the start.
-            state.seq = Seq(now.0.saturating_mul(1000));
+            // After the past of a session that expired, yet before whatever another runner has just committed.
+            state.seq = Seq((now - rules.lifetime).0.saturating_mul(1000));
         }
         let mut session = Self {
             id,

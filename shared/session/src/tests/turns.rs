@@ -339,6 +339,21 @@ fn a_session_in_use_lives_on_and_an_idle_one_expires_with_its_files() {
 }
 
 #[test]
+fn a_blank_session_sorts_after_an_expired_past_and_before_a_rival_runners_events() {
+    let mut rival = World::new();
+    rival.say(ANA, "hi");
+    rival.model_says("Hello.");
+    let delivered = rival.session(&root()).state().seq();
+    let blank_after = |time| {
+        let mut world = World::new();
+        world.pass(time);
+        world.session(&root()).state().seq()
+    };
+    assert!(blank_after(Duration::from_secs(25)) < delivered);
+    assert!(blank_after(31 * DAY) > delivered);
+}
+
+#[test]
 fn a_job_that_the_invocation_has_no_time_for_waits_for_the_next() {
     let mut world = World::calling(&[("gated", no_input())]);
     let answer = Answer {
