@@ -5,7 +5,6 @@
 //! other functions. An author changes what people see with a [`Renderer`].
 
 mod bases;
-mod cache;
 mod channel;
 mod engine;
 mod error;

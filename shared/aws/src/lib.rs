@@ -1,6 +1,7 @@
 //! Threadline's ports (queues, timers, blobs, invokes, secrets, tables) and their AWS side.
 
 mod batch;
+mod cache;
 mod client;
 mod clock;
 mod function;
@@ -23,6 +24,7 @@ mod timers;
 
 pub use aws_credential_types::Credentials;
 pub use batch::{backoff, by_group};
+pub use cache::Expiring;
 pub use client::{Aws, AwsError};
 pub use clock::Clock;
 pub use function::Function;

@@ -32,7 +32,7 @@ impl Session {
         } else {
             return false;
         };
-        if self.is_root() && self.turn().steered {
+        if self.id.is_root() && self.turn().steered {
             self.renew_budget();
             return true;
         }
@@ -40,7 +40,7 @@ impl Session {
         let seq = self.next_seq();
         let id = RequestId::of(&format!("{}:{seq}", self.id), 0);
         let kind = RequestKind::Budget { prompt: format!("{reason} Should I continue?") };
-        if self.is_root() && self.open_request(id, kind, Vec::new(), RequestRoute::Thread, Asker::Budget) {
+        if self.id.is_root() && self.open_request(id, kind, Vec::new(), RequestRoute::Thread, Asker::Budget) {
             self.turn().phase = Phase::OverBudget;
         } else {
             self.fail_turn(&reason, format!("the budget of {used_up} ran out"));

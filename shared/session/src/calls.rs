@@ -255,7 +255,7 @@ impl Session {
                 self.end_turn(TurnOutcome::Silent);
             }
             (Some((true, Some(Planned { route: Route::Tool { ends_turn: true, .. }, .. }))), _)
-                if self.is_root() =>
+                if self.id.is_root() =>
             {
                 if self.rest() {
                     self.end_turn(TurnOutcome::Silent);

@@ -193,7 +193,7 @@ impl Session {
                 request: request.id.clone(),
                 outcome: RequestOutcome::Withdrawn,
             });
-            if !self.is_root() {
+            if !self.id.is_root() {
                 self.send(
                     self.id.root(),
                     InputBody::Surface(Box::new(Surfaced::Withdrawn(request.id.clone()))),

@@ -270,10 +270,6 @@ impl Session {
         self.state.turn.as_mut().expect("a turn is under way")
     }
 
-    pub(crate) fn is_root(&self) -> bool {
-        self.id.is_root()
-    }
-
     pub(crate) fn keep(&mut self) {
         (self.dirty, self.precious) = (true, true);
     }

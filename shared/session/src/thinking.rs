@@ -106,7 +106,7 @@ impl Session {
 
     fn reply(&mut self, text: String, draft: Option<u64>) {
         let kind = if self.is_last_word() { ReplyKind::Final } else { ReplyKind::Interim };
-        if self.is_root() {
+        if self.id.is_root() {
             self.emit(Event::Reply(Reply { text: text.clone(), kind, draft }));
         }
         if self.rest() {

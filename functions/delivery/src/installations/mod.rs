@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
+use threadline_aws::Expiring;
 use threadline_slack::address::{Bot, DEFAULT_ENDPOINT, is_id, secret_name};
 
 pub(crate) use self::install::oauth;
 use self::store::Store;
-use crate::cache::Expiring;
 use crate::slack::bearer;
 use crate::{ApiError, Delivery};
 

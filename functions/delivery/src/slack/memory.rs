@@ -1,10 +1,9 @@
 //! What one process remembers about Slack. Losing it costs only a repeated call.
 
 use threadline_agent::StatusApi;
+use threadline_aws::Expiring;
 use threadline_protocol::{Audience, Seq, SessionId};
 use threadline_slack::address::Bot;
-
-use crate::cache::Expiring;
 
 #[derive(Default)]
 pub(crate) struct Memory {

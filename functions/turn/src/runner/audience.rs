@@ -1,6 +1,5 @@
 //! Finding out who can read a conversation, when the message did not say.
 
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use threadline_protocol::{Audience, InputBody, Origin, SessionId};
@@ -20,15 +19,14 @@ impl Runner {
     /// Asks delivery at most once in a while for each channel. A failure gives `Unknown`.
     pub(super) async fn audience_of(&self, session: &SessionId) -> Audience {
         let Some(Address { channel, .. }) = Address::of(session) else { return Audience::Unknown };
-        let cache = || self.audiences.lock().unwrap_or_else(PoisonError::into_inner);
         let now = self.now();
-        if let Some((audience, _)) = cache().get(&channel).filter(|(_, at)| now.since(*at) < FRESH_FOR) {
-            return *audience;
+        if let Some(audience) = self.audiences.get(&channel, now) {
+            return audience;
         }
         // Entered first, so that a burst of turns makes one look-up.
-        cache().put(channel.clone(), (Audience::Unknown, now));
+        self.audiences.put(channel.clone(), Audience::Unknown, now + FRESH_FOR);
         let audience = self.ask_audience(session).await;
-        cache().put(channel, (audience, now));
+        self.audiences.put(channel, audience, now + FRESH_FOR);
         audience
     }
 

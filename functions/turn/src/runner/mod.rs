@@ -13,14 +13,12 @@ mod tests;
 mod think;
 mod updates;
 
-use std::num::NonZeroUsize;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::FutureExt;
-use lru::LruCache;
 use threadline_agent::Agent;
-use threadline_aws::{PortError, Received, backoff, by_group};
+use threadline_aws::{Expiring, PortError, Received, backoff, by_group};
 use threadline_protocol::wire::{self, DecodeError};
 use threadline_protocol::{
     Audience, Dispatched, ErrorId, Input, InputBody, InputKey, Spend, TaskOutcome, TaskReport, Timestamp,
@@ -38,7 +36,6 @@ use crate::journal::Journals;
 
 /// About an hour of backoff. The queue goes on retrying after it, until the message is a dead letter.
 const GIVE_UP_AT_RECEIVE: u32 = 20;
-const AUDIENCES_CACHED: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 pub(crate) struct Runner {
     agent: Arc<Agent>,
@@ -47,8 +44,8 @@ pub(crate) struct Runner {
     services: Arc<Services>,
     inbox: Inbox,
     journals: Journals,
-    /// By channel, each with the time that it was learned.
-    audiences: Mutex<LruCache<String, (Audience, Timestamp)>>,
+    /// By channel.
+    audiences: Expiring<String, Audience>,
 }
 
 impl Runner {
@@ -57,7 +54,7 @@ impl Runner {
             services: Arc::new(ports.for_tools()),
             inbox: Inbox::new(&ports),
             journals: Journals::new(&ports, agent.turns.session_lifetime),
-            audiences: Mutex::new(LruCache::sparse(AUDIENCES_CACHED)),
+            audiences: Expiring::default(),
             agent,
             cast,
             ports,

@@ -9,11 +9,11 @@ use threadline_protocol::Timestamp;
 
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
-pub(crate) struct Expiring<K, V>(Mutex<LruCache<K, (V, Timestamp)>>);
+pub struct Expiring<K, V>(Mutex<LruCache<K, (V, Timestamp)>>);
 
 impl<K: Hash + Eq, V> Default for Expiring<K, V> {
     fn default() -> Self {
-        Self(Mutex::new(LruCache::new(CAPACITY)))
+        Self(Mutex::new(LruCache::sparse(CAPACITY)))
     }
 }
 
@@ -22,15 +22,15 @@ impl<K: Hash + Eq, V: Clone> Expiring<K, V> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn get(&self, key: &K, now: Timestamp) -> Option<V> {
+    pub fn get(&self, key: &K, now: Timestamp) -> Option<V> {
         self.entries().get(key).filter(|(_, until)| now < *until).map(|(value, _)| value.clone())
     }
 
-    pub(crate) fn put(&self, key: K, value: V, until: Timestamp) {
+    pub fn put(&self, key: K, value: V, until: Timestamp) {
         self.entries().put(key, (value, until));
     }
 
-    pub(crate) fn remove(&self, key: &K) {
+    pub fn remove(&self, key: &K) {
         self.entries().pop(key);
     }
 }
