@@ -27,7 +27,7 @@ use crate::process::Process;
 use crate::world::{Trace, World, lock};
 use crate::{checks, run};
 
-const RELEASED: [u32; 1] = [1];
+const RELEASED: [u32; 2] = [1, 2];
 /// Past the end of every recording.
 const DEPLOY_TAKES: Duration = Duration::from_secs(120);
 const STORM_ROUNDS: usize = 6;
