@@ -155,7 +155,14 @@ impl Rig {
     }
 
     fn progress(&self, status: Status, draft: Option<Draft>) -> Progress {
-        Progress { after: Seq(self.seq), status, status_stands: false, draft, title: self.title.clone() }
+        Progress {
+            after: Seq(self.seq),
+            status,
+            status_stands: false,
+            draft,
+            title: self.title.clone(),
+            steered_by: None,
+        }
     }
 
     pub async fn draft(&self, id: u64, text: &str) {

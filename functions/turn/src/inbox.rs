@@ -54,7 +54,7 @@ impl Found {
     }
 }
 
-/// The inputs that a run has seen. They stay in the inbox until it ends.
+/// The inputs that a run has seen, some of which stay in the inbox until it ends.
 #[derive(Default)]
 struct Known {
     keys: HashSet<String>,
@@ -155,6 +155,15 @@ impl Inbox {
         let mut items = table.items(partition, INBOX_PREFIX).await?;
         items.retain(|item| known.lacks(item));
         Found::unpack(&self.ports, &items).await
+    }
+
+    pub(crate) async fn delete(
+        &self,
+        session: &SessionId,
+        keys: &BTreeSet<InputKey>,
+    ) -> Result<(), PortError> {
+        let sort_keys: Vec<_> = keys.iter().map(sort_key).collect();
+        self.ports.sessions.delete(&store::partition(session), &sort_keys).await
     }
 
     pub(crate) async fn has_seen(&self, session: &SessionId, key: &InputKey) -> Result<bool, PortError> {

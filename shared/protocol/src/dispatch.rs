@@ -42,6 +42,9 @@ pub struct Progress {
     /// What the conversation is about, in one line of Markdown. It is for that conversation's readers only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// The latest message that joined the running turn. The model has been given the thread up to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steered_by: Option<MessageId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use threadline_protocol::{
-    Attachment, Audience, ErrorId, Event, Input, InputBody, InputKey, Record, RequestRoute, Seq, SessionId,
-    Spend, TaskOutcome, Timestamp, TurnId,
+    Attachment, Audience, ErrorId, Event, Input, InputBody, InputKey, MessageId, Record, RequestRoute, Seq,
+    SessionId, Spend, TaskOutcome, Timestamp, TurnId,
 };
 
 use crate::approvals::Reviewing;
@@ -293,6 +293,11 @@ impl Session {
 
     pub fn current_turn(&self) -> Option<(&TurnId, &Caller)> {
         self.state.turn.as_ref().map(|turn| (&turn.id, &turn.caller))
+    }
+
+    /// The latest message that joined the current turn.
+    pub fn steered_by(&self) -> Option<&MessageId> {
+        self.state.turn.as_ref()?.messages.get(1..)?.last()
     }
 
     pub fn audience(&self) -> Audience {

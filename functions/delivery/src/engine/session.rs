@@ -105,6 +105,10 @@ async fn handle<'a>(
                 if cx.thread.own.shows_draft() {
                     cx.thread.hold().await?;
                 }
+                if let Some(message) = progress.steered_by.as_ref().filter(|it| cx.thread.own.is_behind(it)) {
+                    cx.thread.hold().await?;
+                    cx.thread.own.given_until(message);
+                }
             }
         }
         Dispatched::Post { key, markdown } => {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use threadline_protocol::{Draft, Status};
+use threadline_protocol::{Draft, MessageId, Status};
 use threadline_session::Session;
 use tokio::time::Instant;
 
@@ -23,13 +23,15 @@ pub(super) struct Shown {
     pub(super) status: Status,
     pub(super) draft: Option<Draft>,
     pub(super) title: Option<String>,
+    pub(super) steered_by: Option<MessageId>,
 }
 
 impl Shown {
     /// `live` is the model call in flight.
     pub(super) fn of(session: &Session, live: Option<&Live>) -> Self {
         let title = session.state().topic().map(str::to_owned);
-        let mut shown = Self { status: session.status(), draft: None, title };
+        let mut shown =
+            Self { status: session.status(), draft: None, title, steered_by: session.steered_by().cloned() };
         if let (Some(live), Some((_, caller))) = (live, session.current_turn()) {
             let so_far = live.so_far();
             let reasoning = so_far.reasoning_line();
@@ -85,6 +87,8 @@ impl Pacer {
             None => None,
             Some((sent, at)) => Some(
                 *at + match (&sent.status, &shown.status) {
+                    // Until delivery knows, every further message reads this one again.
+                    _ if shown.steered_by.is_some() && shown.steered_by != sent.steered_by => Duration::ZERO,
                     _ if has_records || self.overwritten => MIN_GAP,
                     (Status::Working(_), _) if sent == shown => return Some(self.refresh_at),
                     _ if sent == shown => return None,
@@ -109,7 +113,12 @@ mod tests {
     use super::*;
 
     fn wait_after(sent: &str, next: &str) -> Duration {
-        let working = |text: &str| Shown { status: Status::Working(text.into()), draft: None, title: None };
+        let working = |text: &str| Shown {
+            status: Status::Working(text.into()),
+            draft: None,
+            title: None,
+            steered_by: None,
+        };
         let mut pacer = Pacer::new(USUAL_REFRESH);
         assert!(!pacer.send(working(sent)));
         pacer.due(&working(next), false).unwrap() - Instant::now()

@@ -1,5 +1,6 @@
 //! One run of one session: load, loop until it comes to rest, and tidy up.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -24,6 +25,8 @@ use crate::journal::{Journal, Loaded};
 
 /// Every commit repeats the model calls that the ledger lacks, so a long run does not keep them all for its end.
 const LEDGER_BATCH: usize = 8;
+/// Fewer inputs than this cost less to read again than to delete early.
+const PILE: usize = 2;
 
 pub(super) struct Run<'a> {
     runner: &'a Arc<Runner>,
@@ -120,7 +123,9 @@ impl<'a> Run<'a> {
             for (error_id, cause) in self.session.take_causes() {
                 tracing::error!(%error_id, cause, "the turn failed");
             }
-            let took_a_blob = self.session.must_commit() && self.commit().await?;
+            // Every look reads the whole inbox, so inputs must not pile up there while a run goes on.
+            let is_piled_up = self.spent_inputs().len() >= PILE && self.jobs.any_wanted();
+            let took_a_blob = (self.session.must_commit() || is_piled_up) && self.commit().await?;
             if self.updates.is_urgent(self.session.outbox()) {
                 self.update();
             }
@@ -129,6 +134,9 @@ impl<'a> Run<'a> {
                 tracing::warn!(%cause, "some effects will be tried again");
             }
             runs.into_iter().for_each(|(id, job)| self.start(id, job));
+            if is_piled_up {
+                self.delete_spent_inputs().await;
+            }
             if took_a_blob {
                 self.session.keep_files();
             }
@@ -140,6 +148,24 @@ impl<'a> Run<'a> {
             if !self.session.must_commit() {
                 return Ok(self.jobs.any_wanted());
             }
+        }
+    }
+
+    /// The inputs that this run has consumed, but for the first, which the watchdog looks for, and the last, which
+    /// is the journal's witness.
+    fn spent_inputs(&self) -> &[InputKey] {
+        match &self.session.consumed()[self.consumed_before..] {
+            [_, between @ .., _] => between,
+            _ => &[],
+        }
+    }
+
+    /// Only right after a commit.
+    async fn delete_spent_inputs(&mut self) {
+        let spent: BTreeSet<_> = self.spent_inputs().iter().cloned().collect();
+        match self.runner.inbox.delete(&self.wake.session, &spent).await {
+            Ok(()) => self.session.retain_consumed(|key| !spent.contains(key)),
+            Err(cause) => tracing::warn!(%cause, "these inputs will be deleted later"),
         }
     }
 

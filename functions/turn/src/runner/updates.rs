@@ -66,8 +66,9 @@ impl<'a> Updates<'a> {
         self.records_handed = last.unwrap_or(self.records_handed);
         // What the records post clears a status on Slack.
         let status_stands = self.pacer.send(shown.clone()) && !outbox.has_urgent_records();
-        let Shown { status, draft, title } = shown;
-        let progress = Progress { after: self.committed_seq, status, status_stands, draft, title };
+        let Shown { status, draft, title, steered_by } = shown;
+        let progress =
+            Progress { after: self.committed_seq, status, status_stands, draft, title, steered_by };
         let (runner, Wake { session, trace, .. }) = (self.runner.clone(), self.wake.clone());
         let send = async move {
             runner.inbox.dispatch(&session, &trace, Dispatched::Update { records, progress }).await?;

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use threadline_protocol::wire::DecodeError;
-use threadline_protocol::{Principal, RequestId, Seq, Timestamp, TurnId, TurnInfo, wire};
+use threadline_protocol::{MessageId, Principal, RequestId, Seq, Timestamp, TurnId, TurnInfo, wire};
 
 use super::{Failures, Ledger, Posted, TurnState, Turns};
 use crate::card::Card;
@@ -56,6 +56,13 @@ pub trait ChannelState: Send + Sync + 'static {
     fn to_json(&self) -> Value;
 
     fn turn_started(&mut self, _turn: &TurnInfo) {}
+
+    /// Whether the state would change on hearing that the model has been given the thread up to `message`.
+    fn is_behind(&self, _message: &MessageId) -> bool {
+        false
+    }
+
+    fn given_until(&mut self, _message: &MessageId) {}
 
     /// Called when the last worker died, after which the channel may show any state that it reached.
     fn after_crash(&mut self) {}

@@ -11,7 +11,7 @@ use threadline_channel::delivery::{
 };
 use threadline_ports::{Expect, PortError, Table};
 use threadline_protocol::wire::DecodeError;
-use threadline_protocol::{Origin, SessionId, Timestamp, TurnInfo, wire};
+use threadline_protocol::{MessageId, Origin, SessionId, Timestamp, TurnInfo, wire};
 use threadline_slack::address::{Address, Thread};
 
 pub(crate) use cards::{CardPost, Cards};
@@ -23,7 +23,7 @@ pub(crate) const PAUSES_FOR_THE_QUEUE_MS: [u64; 7] = [10, 25, 50, 100, 200, 400,
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct SlackState {
-    /// The latest message that opened a turn.
+    /// The latest message that opened or steered a turn.
     pub(crate) opening_ts: Option<String>,
     /// The first post of a session that began without a thread.
     pub(crate) root_ts: Option<String>,
@@ -99,6 +99,12 @@ pub(crate) struct Stream {
     pub(crate) failures: Option<Failures>,
 }
 
+/// A command or a button opens a turn too, and leaves no message.
+fn is_ts(message: &MessageId) -> bool {
+    let parts = message.as_str().split_once('.');
+    parts.is_some_and(|(secs, rest)| secs.parse::<u64>().and(rest.parse::<u64>()).is_ok())
+}
+
 impl ChannelState for SlackState {
     fn load(&mut self, encoded: &str) -> Result<(), DecodeError> {
         wire::decode(encoded).map(|stored| *self = stored)
@@ -109,18 +115,24 @@ impl ChannelState for SlackState {
     }
 
     fn turn_started(&mut self, turn: &TurnInfo) {
-        // A command or a button opens a turn too, and leaves no message.
-        let parts = turn.message.as_str().split_once('.');
-        let is_ts = parts.is_some_and(|(secs, rest)| secs.parse::<u64>().and(rest.parse::<u64>()).is_ok());
-        let has_message = is_ts && turn.origin != Origin::Proactive;
+        let has_message = is_ts(&turn.message) && turn.origin != Origin::Proactive;
         if self.title == Title::Undecided {
             let is_new = has_message && self.opening_ts.is_none();
             self.title = if is_new { Title::Ours(None) } else { Title::LeftAlone };
         }
         if has_message {
-            self.opening_ts = Some(turn.message.to_string());
+            self.given_until(&turn.message);
         }
         self.has_streamed = self.stream.is_some();
+    }
+
+    fn is_behind(&self, message: &MessageId) -> bool {
+        // Every `ts` has ten digits before its point and six after, so they sort as text.
+        is_ts(message) && self.opening_ts.as_deref() < Some(message.as_str())
+    }
+
+    fn given_until(&mut self, message: &MessageId) {
+        self.opening_ts = Some(message.to_string());
     }
 
     fn after_crash(&mut self) {
@@ -171,7 +183,7 @@ pub(crate) struct Snapshot {
     /// This is set only for a session that began without a thread.
     pub(crate) root: Option<Root>,
     pub(crate) last_post_ts: Option<String>,
-    /// The latest message that opened a turn.
+    /// The latest message that opened or steered a turn.
     pub(crate) opening_ts: Option<String>,
     /// Until this is true, the session's first event may still be in the queue.
     pub(crate) turn_seen: bool,

@@ -117,8 +117,14 @@ impl World {
     async fn emit(&self, session: &SessionId, event: Event) {
         let seq = Seq(self.seq.fetch_add(1, Ordering::Relaxed));
         let records = vec![Record { seq, at: self.local.clock.now(), turn: None, event }];
-        let progress =
-            Progress { after: seq, status: Status::Idle, status_stands: false, draft: None, title: None };
+        let progress = Progress {
+            after: seq,
+            status: Status::Idle,
+            status_stands: false,
+            draft: None,
+            title: None,
+            steered_by: None,
+        };
         self.dispatch(session, Dispatched::Update { records, progress }).await;
     }
 

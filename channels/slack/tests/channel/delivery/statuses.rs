@@ -42,6 +42,7 @@ async fn progress_costs_one_read_and_a_zombies_is_dropped() {
     rig.update([], Status::WaitingOnPerson).await;
     let progress = Progress {
         title: None,
+        steered_by: None,
         after: Seq(1),
         status: Status::Working("Stale".into()),
         status_stands: false,
@@ -108,8 +109,14 @@ async fn an_installation_that_refuses_the_session_status_gets_the_text() {
 async fn a_status_that_still_stands_is_not_sent_again() {
     let mut rig = Rig::new().await;
     rig.show([started()]).await;
-    let progress =
-        Progress { title: None, after: Seq(u64::MAX), status: working(), status_stands: true, draft: None };
+    let progress = Progress {
+        title: None,
+        after: Seq(u64::MAX),
+        status: working(),
+        status_stands: true,
+        draft: None,
+        steered_by: None,
+    };
     rig.enqueue(Dispatched::Update { records: Vec::new(), progress }).await;
     rig.settle().await;
     assert_eq!(shown(&rig), ["Working..."]);

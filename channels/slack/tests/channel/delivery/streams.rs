@@ -139,7 +139,7 @@ async fn a_reply_never_lands_in_a_draft_that_is_about_to_be_deleted() {
 
 fn drafting(user: &str, text: &str, after: Seq) -> Progress {
     let draft = Some(Draft { id: 1, text: text.into(), caller: person(user) });
-    Progress { after, status: working(), status_stands: false, draft, title: None }
+    Progress { after, status: working(), status_stands: false, draft, title: None, steered_by: None }
 }
 
 #[tokio::test(start_paused = true)]
