@@ -9,7 +9,7 @@ use threadline_ports::SecretHolders;
 use threadline_protocol::digest;
 
 use crate::address::SECRETS;
-use crate::{NAME, Update, UpdateKind};
+use crate::{Migration, NAME, Update, UpdateKind};
 
 /// Carries the secret that was given to `setWebhook`.
 pub const SECRET_HEADER: &str = "x-telegram-bot-api-secret-token";
@@ -49,11 +49,13 @@ impl Receiver for TelegramReceiver {
         let malformed = || Refusal::Malformed("the body is not a JSON object with an update_id".to_owned());
         let json: Value = threadline_protocol::json::read(request.body()).map_err(|_| malformed())?;
         let update = Update::read(&json).ok_or_else(malformed)?;
-        if update.kind == UpdateKind::Other {
+        let migrated_to = Migration::read(&json).map(|migration| migration.to);
+        if update.kind == UpdateKind::Other && migrated_to.is_none() {
             return Ok(Verified::Done("a kind of update that is not used"));
         }
         let dedup = digest(&[NAME, &update.id.to_string()]);
-        let group = update.address().map_or_else(|| dedup.clone(), |address| address.session().group());
+        let address = update.address().or(migrated_to);
+        let group = address.map_or_else(|| dedup.clone(), |address| address.session().group());
         Ok(Verified::Store { endpoint: String::new(), group, dedup, json })
     }
 }

@@ -266,6 +266,15 @@ async fn a_telegram_update_needs_the_secret_and_is_queued_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_groups_move_to_a_supergroup_is_queued_though_it_has_no_text() {
+    let rig = Rig::new();
+    let moved =
+        json!({"message_id": 1, "chat": {"id": -1005}, "from": {"id": 7}, "migrate_from_chat_id": -5});
+    assert_eq!(rig.telegram("hush", json!({"update_id": 1, "message": moved})).await, 200);
+    assert_eq!(rig.local.turns.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_oauth_hop_goes_to_the_function_that_owns_the_token_and_comes_back_as_plain_text() {
     let rig = Rig::new();
     let install = rig.get("/oauth/slack/support?code=1").await;
