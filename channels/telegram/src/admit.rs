@@ -12,7 +12,6 @@ use threadline_channel::admit::{
     attributes,
 };
 use threadline_channel::controls::{RETRY_WORDS, retry_key};
-use threadline_channel::files::RemoteFile;
 use threadline_channel::hooks::{CallbackQuery, IncomingMessage};
 use threadline_channel::wording::NOT_ALLOWED;
 use threadline_ports::PortError;
@@ -85,9 +84,7 @@ impl Admitter for TelegramAdmitter {
             principal: principal(from.id),
             origin: if from.is_bot { Origin::Bot } else { Origin::Person },
             home: update.address().map_or(Home::Nowhere, |address| Home::Session(address.session())),
-            reply_to: update
-                .address()
-                .map(|Address { chat, topic }| format!("{chat}:{}", topic.unwrap_or(0))),
+            reply_to: update.address().map(|address| address.encode()),
             ..blank
         };
         let allowed = self.allows(from);
@@ -278,11 +275,6 @@ fn audience(message: &Message) -> Audience {
 
 fn new_message(trigger: Trigger, message: &Message, bot: Option<&User>, raw: &Value) -> NewMessage {
     let post = post(message, bot, Some(trigger.mentions_bot), trigger.at);
-    let file = |file: &crate::File| RemoteFile {
-        media_type: file.media_type.clone(),
-        size_bytes: file.size_bytes,
-        ..RemoteFile::new(&file.id, &file.name)
-    };
     let incoming = IncomingMessage {
         platform: LABEL,
         id: message.id.to_string(),
@@ -294,17 +286,16 @@ fn new_message(trigger: Trigger, message: &Message, bot: Option<&User>, raw: &Va
         file_names: message.files.iter().map(|file| file.name.clone()).collect(),
         raw: raw.clone(),
     };
-    let (is_direct, files) = (message.address.is_private_chat(), message.files.iter().map(file).collect());
     NewMessage {
         trigger,
-        is_direct,
+        is_direct: message.address.is_private_chat(),
         may_follow: false,
         may_stop: false,
         cap: None,
         post,
         incoming,
         replies_to: None,
-        files,
+        files: message.files.clone(),
         history: None,
     }
 }

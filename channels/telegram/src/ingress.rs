@@ -15,7 +15,7 @@ use crate::{Migration, NAME, Update, UpdateKind};
 pub const SECRET_HEADER: &str = "x-telegram-bot-api-secret-token";
 
 /// Compares the header with the webhook's secret in constant time.
-pub fn is_authentic(secret: &str, header: &[u8]) -> bool {
+fn is_authentic(secret: &str, header: &[u8]) -> bool {
     !secret.is_empty() && bool::from(secret.as_bytes().ct_eq(header))
 }
 

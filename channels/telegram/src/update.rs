@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use threadline_channel::files::RemoteFile;
 use threadline_protocol::Timestamp;
 
 use crate::{Address, Prompt, rich};
@@ -49,19 +50,11 @@ pub struct Message {
     /// The text or caption, with the targets of its links and where it was forwarded from. A sticker, a
     /// location, a contact, a poll or a die is described.
     pub text: String,
-    pub files: Vec<File>,
+    pub files: Vec<RemoteFile>,
     /// The author and text of the message that this replies to.
     pub reply_to: Option<(User, String)>,
     /// The ids and names of the people who were mentioned by name, since they have no username.
     pub mentioned: Vec<(i64, String)>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct File {
-    pub id: String,
-    pub name: String,
-    pub media_type: Option<String>,
-    pub size_bytes: Option<u64>,
 }
 
 /// A press of an inline button.
@@ -276,26 +269,25 @@ fn described(message: &Value) -> impl Iterator<Item = String> {
 }
 
 /// A rich message's blocks hold their files as a message does.
-fn files(message: &Value) -> Vec<File> {
+fn files(message: &Value) -> Vec<RemoteFile> {
     [message].into_iter().chain(rich::objects(&message["rich_message"])).flat_map(own_files).collect()
 }
 
-fn own_files(message: &Value) -> Vec<File> {
+fn own_files(message: &Value) -> Vec<RemoteFile> {
     // A photo comes in several sizes.
     let photo =
         message["photo"].as_array().and_then(|sizes| sizes.iter().max_by_key(|size| size["width"].as_u64()));
     let others = ["document", "audio", "voice", "voice_note", "video", "video_note"]
         .map(|kind| (&message[kind], kind));
     let read = |(file, unnamed): (&Value, &str)| {
-        Some(File {
-            id: file["file_id"].as_str()?.to_owned(),
-            name: file["file_name"].as_str().unwrap_or(unnamed).to_owned(),
+        Some(RemoteFile {
             media_type: file["mime_type"].as_str().map(str::to_owned),
             size_bytes: file["file_size"].as_u64(),
+            ..RemoteFile::new(file["file_id"].as_str()?, file["file_name"].as_str().unwrap_or(unnamed))
         })
     };
     let photo = photo.and_then(|size| read((size, "photo.jpg")));
-    let photo = photo.map(|photo| File { media_type: Some("image/jpeg".into()), ..photo });
+    let photo = photo.map(|photo| RemoteFile { media_type: Some("image/jpeg".into()), ..photo });
     photo.into_iter().chain(others.into_iter().filter_map(read)).collect()
 }
 
