@@ -1,7 +1,7 @@
 //! Sending a tool's file to its session's chat.
 
 use bytes::Bytes;
-use threadline_channel::delivery::ApiError;
+use threadline_channel::delivery::{ApiError, media_type};
 use threadline_channel::files::UploadedFile;
 use threadline_telegram::{Address, markdown};
 
@@ -37,12 +37,9 @@ pub(crate) async fn send_file(
             sent => sent,
         }
     };
-    let is_picture = bytes.starts_with(b"\x89PNG\r\n\x1a\n") || bytes.starts_with(b"\xff\xd8\xff");
-    let as_photo = if is_picture && bytes.len() <= PHOTO_MAX_BYTES {
-        Some(send("sendPhoto", "photo").await)
-    } else {
-        None
-    };
+    let is_photo =
+        bytes.len() <= PHOTO_MAX_BYTES && matches!(media_type(&bytes, None), "image/png" | "image/jpeg");
+    let as_photo = if is_photo { Some(send("sendPhoto", "photo").await) } else { None };
     let sent = match as_photo {
         None | Some(Err(ApiError::Refused(_))) => send("sendDocument", "document").await?,
         Some(sent) => sent?,

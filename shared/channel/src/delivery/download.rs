@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use threadline_ports::Blobs;
-use threadline_protocol::{Attachment, BlobKey, SessionId, digest};
+use threadline_protocol::{Attachment, BlobKey, PDF, SessionId, digest};
 
-use super::ApiError;
+use super::{ApiError, too_large};
 use crate::files::{FILE_MAX_BYTES, Fetched, RemoteFile};
 
 /// The download of one file. Its errors are worth retrying, and a file that can never be fetched becomes a
@@ -62,7 +62,7 @@ impl Download<'_> {
 /// Refuses a file that says it is too large, before anything is fetched.
 pub fn check_size(file: &RemoteFile) -> Result<(), ApiError> {
     match file.size_bytes {
-        Some(size) if size > FILE_MAX_BYTES as u64 => Err(ApiError::Refused("too_large".into())),
+        Some(size) if size > FILE_MAX_BYTES as u64 => Err(too_large()),
         _ => Ok(()),
     }
 }
@@ -75,7 +75,7 @@ pub fn media_type<'a>(bytes: &[u8], claimed: Option<&'a str>) -> &'a str {
         [0xff, 0xd8, 0xff, ..] => "image/jpeg",
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-        [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
+        [b'%', b'P', b'D', b'F', b'-', ..] => PDF,
         [b'P', b'K', 3, 4, ..] => "application/zip",
         _ if !bytes.contains(&0) && str::from_utf8(bytes).is_ok() => {
             claimed.filter(|it| it.starts_with("text/") || *it == "application/json").unwrap_or("text/plain")

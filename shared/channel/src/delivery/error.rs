@@ -4,8 +4,7 @@ use threadline_ports::PortError;
 
 use crate::calls::DeliveryError;
 
-/// Why a call to Slack or Telegram failed, sorted by what to do next. No variant holds a token or
-/// message text.
+/// Why a channel's call failed, sorted by what to do next. No variant holds a token or message text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {
     /// Try again, no sooner than this.
