@@ -138,6 +138,7 @@ async fn spans_that_were_refused_are_not_sent_again() {
     rig.end("alpha");
     rig.flush_after(0).await;
     rig.end("beta");
+    assert_eq!(rig.flush_after(0).await, [["alpha"]], "the refusal began no pause");
     assert_eq!(rig.flush_after(6).await, [["alpha"], ["beta"]]);
 }
 

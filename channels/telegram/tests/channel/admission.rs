@@ -102,7 +102,7 @@ async fn a_mention_waits_for_as_long_as_the_bots_name_cannot_be_had() {
     });
     let entities = json!([{"type": "mention", "offset": 0, "length": 9}]);
     rig.chat(1, -5, json!({"text": "@line_bot hi", "entities": entities})).await;
-    assert_eq!(rig.wakes().len(), 1);
+    assert_eq!((rig.calls().len(), rig.wakes().len()), (31, 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,10 +4,9 @@ use bytes::Bytes;
 use threadline_channel::calls::Call;
 use threadline_channel::files::{OutgoingFile, UploadedFile};
 use threadline_ports::Blobs;
-use threadline_protocol::BlobKey;
 use threadline_protocol::{
-    Event, Notice, NoticeKind, Question, QuestionOption, RequestKind, RequestOutcome, RequestRoute, TurnId,
-    TurnOutcome,
+    BlobKey, Event, Notice, NoticeKind, Question, QuestionOption, RequestKind, RequestOutcome, RequestRoute,
+    TurnId, TurnOutcome,
 };
 use threadline_simulator::{Fault, TelegramChat, When};
 use threadline_telegram::{Address, Control, Press, Prompt, TurnControl, principal};
@@ -31,6 +30,11 @@ async fn in_topic() -> (Rig, TelegramChat) {
 
 fn texts(chat: &TelegramChat) -> Vec<String> {
     chat.bot_messages().into_iter().map(|message| message.text).collect()
+}
+
+/// The injected faults that calls of `method` have met, in order.
+fn faults_met(rig: &Rig, method: &str) -> Vec<Fault> {
+    rig.telegram.calls(method).into_iter().filter_map(|call| call.fault).collect()
 }
 
 fn opened(kind: RequestKind) -> Event {
@@ -60,6 +64,7 @@ async fn twenty_thousand_emoji_arrive_whole_and_in_order_through_a_rate_limit_an
     rig.kill_and_restart().await;
     rig.settle().await;
     assert!(texts(&chat).concat() == text);
+    assert_eq!(faults_met(&rig, SEND), [Fault::Hang, Fault::RateLimited(7)]);
     let calls = rig.telegram.calls(SEND);
     let limited = calls.iter().position(|call| call.fault == Some(Fault::RateLimited(7))).unwrap();
     assert!((calls[limited + 1].at - calls[limited].at).as_secs() >= 7);
@@ -153,6 +158,7 @@ async fn a_private_request_is_retired_even_if_the_group_refused_its_note() {
     rig.show([opened(sign_in()), closed(RequestOutcome::Withdrawn)]).await;
     let [link] = &rig.telegram.private(ANA).bot_messages()[..] else { panic!() };
     assert!(link.buttons().is_empty() && texts(&chat).is_empty());
+    assert_eq!(faults_met(&rig, SEND).len(), 1);
 }
 
 const FORMATTED: &str = "## Totals\n\n- **Tea**: 3";
@@ -181,6 +187,7 @@ async fn a_reply_that_began_as_plain_text_does_not_also_come_as_a_rich_message()
     rig.telegram.inject(SEND, Fault::RateLimited(1), When::Nth(2));
     rig.show([started(), reply(&format!("**{}**", "§".repeat(5000)))]).await;
     assert_eq!(texts(&chat).concat(), "§".repeat(5000));
+    assert_eq!((faults_met(&rig, SEND_RICH).len(), faults_met(&rig, SEND).len()), (1, 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,7 +11,7 @@ use threadline_channel::ingress::BODY_MAX_BYTES;
 use threadline_local_ports::{Fault, LocalInvoke, LocalPorts, SecretMap, Verdict};
 use threadline_ports::{Clock, Invoke};
 use threadline_protocol::{
-    Intake, Payload, Principal, Question, RequestId, RequestKind, RequestRoute, SessionId, Timestamp, wire,
+    Intake, Payload, Principal, Question, RequestId, RequestKind, SessionId, Timestamp, wire,
 };
 use threadline_slack::calls::{Call, Modal};
 use threadline_slack::inbound::{SIGNATURE_HEADER, TIMESTAMP_HEADER, sign};
@@ -122,17 +122,9 @@ fn command(name: &str) -> String {
 }
 
 fn click_to_type(session: &str) -> Value {
-    let request = threadline_protocol::Request {
-        groups: Vec::new(),
-        excludes_requester: false,
-        covers_later_calls: false,
-        id: RequestId::of("call", 0),
-        kind: RequestKind::Question(Question { prompt: "Why?".into(), options: Vec::new(), free_text: true }),
-        requester: Principal::app(),
-        responders: vec![Principal::app()],
-        route: RequestRoute::Thread,
-        task: None,
-    };
+    let kind =
+        RequestKind::Question(Question { prompt: "Why?".into(), options: Vec::new(), free_text: true });
+    let request = threadline_protocol::Request::new(RequestId::of("call", 0), kind, Principal::app());
     let actions = &controls::block(&SessionId::new(session), &request)["elements"];
     json!({"type": "block_actions", "team": {"id": "T1"}, "user": {"id": "U1"}, "trigger_id": "1.2", "actions": actions})
 }
@@ -237,6 +229,7 @@ async fn a_slow_delivery_function_does_not_cost_a_command_its_deadline() {
     let began = rig.local.clock.now();
     assert_eq!((rig.slack(command("ask")).await, rig.local.turns.len()), (200, 1));
     assert!(rig.local.clock.now().since(began) < Duration::from_secs(3));
+    assert_eq!((rig.local.probe.counts().of("Invoke"), rig.calls.lock().unwrap().len()), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]
