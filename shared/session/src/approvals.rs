@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 use threadline_protocol::{
     ActionStatus, Answer, Choice, Event, Grant, InputBody, InputKey, NoticeKind, Principal, Request,
-    RequestId, RequestKind, Surfaced, digest,
+    RequestKind, Surfaced, digest,
 };
 
 use crate::inputs::InputOutcome;
@@ -148,8 +148,7 @@ impl TurnScope<'_> {
         let Some(responders) = gate.responders(&caller) else {
             return self.settle(index, ActionStatus::Denied, prompt::NOBODY_TO_APPROVE);
         };
-        let seq = self.session.next_seq();
-        let id = RequestId::of(&format!("{}:{seq}", self.session.id), 0);
+        let id = self.session.next_request_id();
         let request = Request {
             responders,
             groups: gate.groups,

@@ -1,6 +1,6 @@
 //! The step, token and task budgets that a turn shares with its subagents.
 
-use threadline_protocol::{Request, RequestId, RequestKind, Spend};
+use threadline_protocol::{Request, RequestKind, Spend};
 
 use crate::scope::TurnScope;
 use crate::state::{Asker, Budget, Phase, Turn};
@@ -37,8 +37,7 @@ impl TurnScope<'_> {
             return true;
         }
         let reason = format!("I've used this turn's budget of {used_up}.");
-        let seq = self.session.next_seq();
-        let id = RequestId::of(&format!("{}:{seq}", self.session.id), 0);
+        let id = self.session.next_request_id();
         let kind = RequestKind::Budget { prompt: format!("{reason} Should I continue?") };
         let caller = self.turn.caller.clone();
         if self.session.id.is_root() && caller.can_be_asked() {

@@ -6,7 +6,7 @@ use threadline_protocol::{ActionStatus, CallbackResult, TaskOutcome, Timestamp, 
 
 use crate::inputs::InputOutcome;
 use crate::scope::TurnScope;
-use crate::state::{CallIndex, CallState};
+use crate::state::{CallIndex, CallState, Turn};
 use crate::{Session, State};
 
 /// A tool's task makes one call.
@@ -22,7 +22,7 @@ const NOT_A_TASK: &str = "Outcome unknown: the tool waits for a callback, which 
 impl State {
     /// Whether this session is a tool's task that has no result yet.
     pub fn can_take_callback(&self) -> bool {
-        self.open_step().is_some_and(|step| step.is_the_task)
+        self.turn.as_ref().is_some_and(Turn::is_tool_task)
     }
 }
 
@@ -35,7 +35,7 @@ impl Session {
 
 impl TurnScope<'_> {
     pub(crate) fn await_callback(&mut self, index: CallIndex, until: Timestamp) {
-        if !self.turn.step().is_some_and(|step| step.is_the_task) {
+        if !self.turn.is_tool_task() {
             return self.settle(index, ActionStatus::Failed, NOT_A_TASK);
         }
         let latest = self.session.state.now + self.session.rules.lifetime.saturating_sub(EXPIRY_MARGIN);

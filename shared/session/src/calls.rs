@@ -284,20 +284,17 @@ impl TurnScope<'_> {
             && self.call(index).plan.as_ref().is_some_and(|plan| plan.from_outside);
         let is_reported_whole = status == ActionStatus::Completed && self.call(index).is_reported_whole();
         self.give_result(index, status, &text, owner.clone(), from_outside);
-        if is_reported_whole {
-            self.turn.personal |= personal;
-            if !shown.is_empty() {
-                self.session.keep_files();
-            }
-            return self.report_whole(&text);
-        }
         if !shown.is_empty() {
             self.session.keep_files();
-            // Of a program, only what it returns reaches the model.
-            if let CallIndex::Direct(_) = index {
-                let entry = prompt::shown_files(&self.tool_call(index).name, shown);
-                self.tell_model(UserEntry { owner, ..entry });
-            }
+        }
+        if is_reported_whole {
+            self.turn.personal |= personal;
+            return self.report_whole(&text);
+        }
+        // Of a program, only what it returns reaches the model.
+        if !shown.is_empty() && matches!(index, CallIndex::Direct(_)) {
+            let entry = prompt::shown_files(&self.tool_call(index).name, shown);
+            self.tell_model(UserEntry { owner, ..entry });
         }
     }
 

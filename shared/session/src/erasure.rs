@@ -10,6 +10,7 @@ use threadline_protocol::history::{self, Entry, UserEntry};
 use threadline_protocol::{Attachment, Event, InputKey, MessageId, Person, RequestOutcome};
 
 use crate::state::Conversation;
+use crate::transcript::user_entries;
 use crate::{Change, Commit, Fact, Outbox, State, Transcript, prompt};
 
 const ERASED: &str = "Part of this conversation was erased at a person's request, with your own replies from that \
@@ -38,10 +39,6 @@ pub fn quotes(entry: &UserEntry) -> impl Iterator<Item = Quote<'_>> {
         let quote = Quote { id: id.unwrap_or_default(), sender, time: attribute("time"), text, block };
         attribute("sender_is_bot").is_none().then_some(quote)
     })
-}
-
-fn user_entries(entries: &[Entry]) -> impl Iterator<Item = &UserEntry> {
-    entries.iter().filter_map(|entry| if let Entry::User(entry) = entry { Some(entry) } else { None })
 }
 
 pub(crate) fn senders(entries: &[Entry]) -> impl Iterator<Item = String> {

@@ -256,14 +256,13 @@ impl Session {
 impl TurnScope<'_> {
     /// The caller has said something new, which is held: get to the next step without harming running work.
     pub(crate) fn steer(&mut self) {
-        let turn = &mut self.turn;
-        (turn.steered, turn.said) = (true, WordsBesideCalls::Nothing);
+        (self.turn.steered, self.turn.said) = (true, WordsBesideCalls::Nothing);
         if !self.turn.is_parked() {
             self.session.interrupt_thinking();
         }
         self.withdraw_own_requests();
         if let Phase::Thinking(attempts) = &mut self.turn.phase {
-            attempts.retry_now();
+            attempts.retry_at = None;
         }
     }
 }

@@ -110,7 +110,7 @@ impl Session {
 }
 
 impl TurnScope<'_> {
-    /// The owner of whatever the current turn makes now, if it has one.
+    /// The owner of whatever this turn makes now, if it has one.
     pub(crate) fn personal_owner(&self) -> Option<Principal> {
         self.owner_if(false)
     }

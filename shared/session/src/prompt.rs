@@ -84,17 +84,15 @@ pub(crate) fn message(
     let (mut sources, mut blocks): (Vec<_>, Vec<_>) =
         first.into_iter().chain(newest.into_iter().rev()).unzip();
     if left_out > 0 {
-        blocks.push(wrap("context", &[], &format!("{left_out} earlier messages were left out for length.")));
+        blocks.push(context(&format!("{left_out} earlier messages were left out for length.")));
     }
 
-    blocks.extend(message.context.iter().map(|note| wrap("context", &[], &cap(note, max_bytes))));
+    blocks.extend(message.context.iter().map(|note| context(&cap(note, max_bytes))));
     let paths = path_of.into_iter().flat_map(|path_of| files.iter().map(path_of));
-    blocks.extend(
-        paths.map(|path| wrap("context", &[], &format!("An attachment is in your workspace at {path}"))),
-    );
+    blocks.extend(paths.map(|path| context(&format!("An attachment is in your workspace at {path}"))));
     blocks.extend(files.iter().map(|file| {
         let note = format!("Attached: {} ({}, {} bytes)", file.name, file.media_type, file.size_bytes);
-        wrap("context", &[], &note)
+        context(&note)
     }));
     blocks.extend(
         message.payload.iter().map(|payload| wrap("payload", &[UNTRUSTED], &cap(payload, max_bytes))),
@@ -232,7 +230,7 @@ pub(crate) fn undelivered(id: &ErrorId) -> UserEntry {
     let note = format!(
         "Your last answer could not be delivered (error id {id}), so nobody saw it. Resend it if asked."
     );
-    UserEntry::text(wrap("context", &[], &note))
+    UserEntry::text(context(&note))
 }
 
 pub(crate) fn too_long_for_program(bytes: usize, max_bytes: usize) -> String {

@@ -6,7 +6,7 @@
 use serde_json::json;
 use threadline_protocol::{
     ActionStatus, Answer, Choice, Event, Grant, InputBody, InputKey, Message, Notice, NoticeKind, Origin,
-    Principal, Request, RequestKind, RequestOutcome, RequestRoute, Response, Surfaced, TaskId,
+    Principal, Request, RequestId, RequestKind, RequestOutcome, RequestRoute, Response, Surfaced, TaskId,
 };
 
 use crate::inputs::InputOutcome;
@@ -24,6 +24,11 @@ impl Caller {
 }
 
 impl Session {
+    pub(crate) fn next_request_id(&mut self) -> RequestId {
+        let seq = self.next_seq();
+        RequestId::of(&format!("{}:{seq}", self.id), 0)
+    }
+
     pub(crate) fn take_surfaced(&mut self, surfaced: &Surfaced) {
         match surfaced {
             Surfaced::Opened { owner, root_run, request, grant } => {
@@ -179,7 +184,7 @@ impl TurnScope<'_> {
         self.turn.requests.push(open);
     }
 
-    /// Does nothing unless the request is the current turn's.
+    /// Does nothing unless the request is this turn's.
     fn close_request(&mut self, answer: &Answer, outcome: &RequestOutcome) {
         let Some(request) = self.turn.requests.extract_if(.., |open| open.id == answer.request).next() else {
             return;
@@ -247,10 +252,10 @@ impl TurnScope<'_> {
     }
 
     pub(crate) fn close_requests_of(&mut self, task: &TaskId) {
-        self.withdraw(|request| matches!(&request.asker, Asker::Task(owner) if owner.root_task().as_ref() == Some(task)));
+        self.withdraw(|request| request.is_of_task(task));
     }
 
-    /// Closes the current turn's requests without an answer. What becomes of their calls is the caller's to say.
+    /// Closes this turn's requests without an answer. What becomes of their calls is the caller's to say.
     pub(crate) fn withdraw(&mut self, which: impl Fn(&OpenRequest) -> bool) -> Vec<OpenRequest> {
         let withdrawn: Vec<_> = self.turn.requests.extract_if(.., |request| which(request)).collect();
         for request in &withdrawn {

@@ -6,7 +6,7 @@ use threadline_protocol::{Attachment, Edit, Event, InputBody, InputKey, Message,
 
 use crate::inputs::InputOutcome;
 use crate::job::PendingJob;
-use crate::transcript::{Held, parts};
+use crate::transcript::{Held, last_response_index, parts, user_entries};
 use crate::{Effect, Session, prompt, state};
 
 pub(crate) const MESSAGES_REMEMBERED: usize = 50;
@@ -19,7 +19,7 @@ fn holds(entry: &UserEntry, id: &MessageId) -> bool {
 }
 
 fn is_in(entries: &[Entry], id: &MessageId) -> bool {
-    entries.iter().any(|entry| matches!(entry, Entry::User(entry) if holds(entry, id)))
+    user_entries(entries).any(|entry| holds(entry, id))
 }
 
 impl Session {
@@ -128,7 +128,7 @@ impl Session {
             .state
             .open_step()
             .filter(|step| step.detached.is_empty())
-            .and_then(|_| entries.iter().rposition(|entry| matches!(entry, Entry::Assistant(_))));
+            .and_then(|_| last_response_index(&entries));
         for index in 0..entries.len() {
             match &mut entries[index] {
                 Entry::User(entry) => {
@@ -203,13 +203,10 @@ impl Session {
         let known = &mut self.state.conversation.attachments;
         let mut files: Vec<_> =
             known.iter().filter(|(of, _)| of == id).map(|(_, file)| file.clone()).collect();
-        let in_history = entries.iter().filter_map(|entry| match entry {
-            Entry::User(entry) if prompt::message_in(entry) == Some(id.as_str()) => Some(&entry.files),
-            _ => None,
-        });
-        files.extend(
-            in_history.flatten().filter(|file| known.iter().all(|(_, other)| other != *file)).cloned(),
-        );
+        let its_entries =
+            user_entries(entries).filter(|entry| prompt::message_in(entry) == Some(id.as_str()));
+        let in_history = its_entries.flat_map(|entry| &entry.files);
+        files.extend(in_history.filter(|file| known.iter().all(|(_, other)| other != *file)).cloned());
         known.retain(|(of, _)| of != id);
         files
     }

@@ -159,7 +159,7 @@ impl State {
             id: &turn.id,
             caller: &turn.caller,
             asked_at: turn.asked_at,
-            is_tool_task: turn.step().is_some_and(|step| step.is_the_task),
+            is_tool_task: turn.is_tool_task(),
         })
     }
 
@@ -250,6 +250,10 @@ pub(crate) struct Turn {
 impl Turn {
     pub(crate) fn is_parked(&self) -> bool {
         self.parked_with.is_some()
+    }
+
+    pub(crate) fn is_tool_task(&self) -> bool {
+        self.step().is_some_and(|step| step.is_the_task)
     }
 
     pub(crate) fn step(&self) -> Option<&Step> {
@@ -451,6 +455,11 @@ pub(crate) struct OpenRequest {
 impl OpenRequest {
     pub(crate) fn is_approval(&self) -> bool {
         self.expects == ExpectedAnswer::YesOrNo && self.asker != Asker::Budget
+    }
+
+    /// Whether this task of the root's asked, or any session under it.
+    pub(crate) fn is_of_task(&self, task: &TaskId) -> bool {
+        matches!(&self.asker, Asker::Task(owner) if owner.root_task().as_ref() == Some(task))
     }
 }
 

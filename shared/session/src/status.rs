@@ -4,7 +4,7 @@ use serde_json::Value;
 use threadline_protocol::{Status, text};
 
 use crate::Session;
-use crate::state::{Asker, CallState, Phase, Task, Turn};
+use crate::state::{CallState, Phase, Task, Turn};
 
 pub(crate) const WORKING: &str = "Working...";
 pub(crate) const THINKING: &str = "Thinking...";
@@ -48,10 +48,7 @@ impl Turn {
 }
 
 fn waiting_on_tasks(turn: &Turn) -> Status {
-    let is_blocked = |task: &Task| {
-        let asks = |asker: &Asker| matches!(asker, Asker::Task(owner) if owner.root_task().as_ref() == Some(&task.id));
-        turn.requests.iter().any(|request| asks(&request.asker))
-    };
+    let is_blocked = |task: &Task| turn.requests.iter().any(|request| request.is_of_task(&task.id));
     match &turn.tasks[..] {
         tasks if tasks.iter().all(is_blocked) => Status::WaitingOnPerson,
         [task] => Status::Working(format!("Waiting on {}...", task.tool)),

@@ -12,7 +12,7 @@ use threadline_protocol::{Event, Principal};
 
 use crate::job::PendingJob;
 use crate::thinking::open_exchange;
-use crate::transcript::tokens;
+use crate::transcript::{last_response_index, tokens};
 use crate::{Job, Session, erasure, links, privacy, prompt};
 
 const KEPT_VERBATIM_PERCENT: u64 = 25;
@@ -118,8 +118,7 @@ fn messages_in(entries: &[Entry]) -> Vec<String> {
 /// Where the part that stays verbatim begins: never between a call and its result, and within a
 /// turn never after what the model has yet to read.
 fn cut_before_tail(entries: &[Entry], kept_tokens: u64, within_turn: bool) -> usize {
-    let answered =
-        entries.iter().rposition(|entry| matches!(entry, Entry::Assistant(_))).map_or(0, |last| last + 1);
+    let answered = last_response_index(entries).map_or(0, |last| last + 1);
     let mut cut = match within_turn {
         // Messages that failed turns left unanswered may be summarised too, or they could never go.
         true => open_exchange(entries).unwrap_or(answered.max(entries.len().saturating_sub(1))),

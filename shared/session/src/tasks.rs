@@ -7,9 +7,10 @@ use threadline_protocol::{
     TaskOutcome, TaskReport, Timestamp, TurnId, TurnOutcome, Work, digest, text,
 };
 
+use crate::callbacks::THE_CALL;
 use crate::job::PendingJob;
 use crate::scope::TurnScope;
-use crate::state::{self, Call, CallIndex, CallState, Task};
+use crate::state::{self, Call, CallIndex, CallState, Task, Turn};
 use crate::transcript::{Held, TaskResult};
 use crate::{Caller, Change, Fact, Job, Oversized, Session, Subagent, links, privacy, prompt};
 
@@ -65,7 +66,7 @@ impl Session {
 
     /// Whether this session is a tool's task, whose call was approved by the parent.
     pub fn is_tool_task(&self) -> bool {
-        self.state.open_step().is_some_and(|step| step.is_the_task)
+        self.state.turn.as_ref().is_some_and(Turn::is_tool_task)
     }
 }
 
@@ -288,7 +289,7 @@ impl TurnScope<'_> {
         self.emit(Event::TaskSettled { task: id.clone(), outcome, summary });
     }
 
-    /// Does nothing unless the task is the current turn's.
+    /// Does nothing unless the task is this turn's.
     pub(crate) fn take_report(&mut self, report: &TaskReport) {
         let turn = &mut self.turn;
         let Some(task) = turn.tasks.iter().find(|task| task.id == report.task).cloned() else { return };
@@ -393,7 +394,7 @@ impl TurnScope<'_> {
         self.session.change(Change::Push(Entry::User(UserEntry::text("Run this tool as a task."))));
         self.session.change(Change::Push(Entry::Assistant(vec![Part::Call(call)])));
         self.open_step(true);
-        self.call(CallIndex::Direct(0))
+        self.call(THE_CALL)
     }
 
     /// Ends a tool's task whose parent must have all of this output, of which the history has only the start.

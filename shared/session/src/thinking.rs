@@ -175,7 +175,7 @@ impl TurnScope<'_> {
 
 /// The index of the last response, if it made calls whose results the model has yet to read.
 pub(crate) fn open_exchange(entries: &[Entry]) -> Option<usize> {
-    let last = entries.iter().rposition(|entry| matches!(entry, Entry::Assistant(_)))?;
+    let last = transcript::last_response_index(entries)?;
     history::calls(transcript::parts(&entries[last])).next().map(|_| last)
 }
 

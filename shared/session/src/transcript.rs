@@ -156,11 +156,7 @@ impl Transcript {
 
     /// The ids of every message and note that the model has been given, or is about to be.
     pub(crate) fn sources(&self) -> impl Iterator<Item = &str> {
-        let given = self.entries.iter().filter_map(|entry| match entry {
-            Entry::User(entry) => Some(entry),
-            _ => None,
-        });
-        given
+        user_entries(&self.entries)
             .chain(self.held.iter().filter_map(Held::entry))
             .flat_map(|entry| entry.sources.iter().map(String::as_str))
     }
@@ -173,6 +169,14 @@ impl Transcript {
     pub(crate) fn last_response(&self) -> &[Part] {
         self.entries.iter().rfind(|entry| matches!(entry, Entry::Assistant(_))).map_or(&[], parts)
     }
+}
+
+pub(crate) fn last_response_index(entries: &[Entry]) -> Option<usize> {
+    entries.iter().rposition(|entry| matches!(entry, Entry::Assistant(_)))
+}
+
+pub(crate) fn user_entries(entries: &[Entry]) -> impl Iterator<Item = &UserEntry> {
+    entries.iter().filter_map(|entry| if let Entry::User(entry) = entry { Some(entry) } else { None })
 }
 
 pub(crate) fn parts(entry: &Entry) -> &[Part] {

@@ -69,9 +69,7 @@ impl Session {
                 (turn.phase, turn.stale_notes) = (Phase::Preparing, false);
                 true
             }
-            Phase::Thinking(attempts)
-                if idle && attempts.retry_at().is_none_or(|at| at <= self.state.now) =>
-            {
+            Phase::Thinking(attempts) if idle && attempts.retry_at.is_none_or(|at| at <= self.state.now) => {
                 self.has_time(can_start(None)) && self.think()
             }
             Phase::AwaitingTasks if has_work => self.in_current_turn(|scope| scope.begin_step()).is_some(),
@@ -135,9 +133,8 @@ impl TurnScope<'_> {
 
     pub(crate) fn begin_step(&mut self) {
         let status_text = if self.has_unread_results() { status::REVIEWING } else { status::THINKING };
-        let turn = &mut self.turn;
-        turn.phase = Phase::Thinking(Attempts::default());
-        turn.status_text = status_text.to_owned();
+        self.turn.phase = Phase::Thinking(Attempts::default());
+        self.turn.status_text = status_text.to_owned();
     }
 
     /// Whether the model has nothing more coming to it in this turn.
@@ -159,8 +156,7 @@ impl TurnScope<'_> {
     }
 
     pub(crate) fn cancel_turn(&mut self) {
-        let turn = &mut self.turn;
-        let note = prompt::cancelled(turn.is_parked().then_some(&turn.caller.principal));
+        let note = prompt::cancelled(self.turn.is_parked().then_some(&self.turn.caller.principal));
         self.tell_model(note);
         self.end_turn(TurnOutcome::Cancelled);
     }

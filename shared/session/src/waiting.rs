@@ -36,7 +36,7 @@ impl Turn {
         });
         let mut deadlines: Vec<_> = requests.collect();
         match &self.phase {
-            Phase::Thinking(attempts) => deadlines.extend(attempts.retry_at()),
+            Phase::Thinking(attempts) => deadlines.extend(attempts.retry_at),
             Phase::Calling(_) => {
                 deadlines.extend(self.all_calls().filter_map(|(_, call)| match call.state {
                     CallState::Sleeping { until }

@@ -168,17 +168,6 @@ struct Suspects {
     confirmations: u32,
 }
 
-impl Attempts {
-    pub(crate) fn retry_at(&self) -> Option<Timestamp> {
-        self.retry_at
-    }
-
-    /// The caller has said something new, so the next attempt does not wait.
-    pub(crate) fn retry_now(&mut self) {
-        self.retry_at = None;
-    }
-}
-
 impl Session {
     /// How often the provider has said, for the coming call, that the prompt does not fit.
     pub(crate) fn overflows(&self) -> u32 {

@@ -9,6 +9,7 @@ use threadline_protocol::{Attachment, digest, text};
 
 use crate::prompt::{self, blocks, tag_of};
 use crate::thinking::drop_reasoning;
+use crate::transcript::last_response_index;
 
 pub(crate) const WITHHELD: &str = "[Withheld: the model's provider refused this text.]";
 const NAME_MAX_CHARS: usize = 60;
@@ -62,7 +63,7 @@ impl Part {
 /// The parts, with the likeliest cause of a refusal first. `question_last` is set after a failed turn, since
 /// the cause was then in the history before the new question came.
 pub(super) fn list(entries: &[Entry], question_last: bool) -> Vec<Part> {
-    let new_from = entries.iter().rposition(|entry| matches!(entry, Entry::Assistant(_))).unwrap_or(0);
+    let new_from = last_response_index(entries).unwrap_or(0);
     let mut may_be_question = true;
     let mut parts = Vec::new();
     for (index, entry) in entries.iter().enumerate().rev() {
@@ -91,14 +92,12 @@ pub(super) fn list(entries: &[Entry], question_last: bool) -> Vec<Part> {
                     });
                 }
                 // No other kind of file is sent.
-                let is_image = |file: &Attachment| file.media_type.starts_with("image/");
-                let sent =
-                    user.files.iter().filter(|file| is_image(file) || file.media_type == "application/pdf");
+                let sent = user.files.iter().filter(|file| file.is_image() || file.is_pdf());
                 parts.extend(sent.map(|file| Part {
                     id: PartId::of_file(file),
                     kind: file_kind,
                     name: if user.owner.is_some() { "a file".to_owned() } else { quoted_name(file) },
-                    is_image: is_image(file),
+                    is_image: file.is_image(),
                 }));
             }
             Entry::Results(results) => {

@@ -343,7 +343,7 @@ fn attempts_and_refusals_of_format_1_still_load() {
         "repair": "reasoning_and_files",
     });
     let attempts: crate::failures::Attempts = serde_json::from_value(attempts).unwrap();
-    assert_eq!((attempts.retry_at(), attempts.overflows), (Some(Timestamp(5)), 1));
+    assert_eq!((attempts.retry_at, attempts.overflows), (Some(Timestamp(5)), 1));
     let state: State = serde_json::from_value(json!({"generation": {"refused": true}})).unwrap();
     assert_eq!(serde_json::to_value(state).unwrap()["conversation"]["refused"], true);
 }
