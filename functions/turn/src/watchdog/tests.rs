@@ -106,6 +106,7 @@ async fn a_throttled_run_is_made_good_within_two_minutes_even_if_its_spare_is_th
         let rig = Rig::start(1, throttled).await;
         rig.say("1").await;
         assert_eq!(rig.after(115).await, (1, 1));
+        assert_eq!(rig.throttled.load(Ordering::SeqCst), 0);
 
         // The session's own group is still held up.
         rig.say("2").await;

@@ -166,6 +166,7 @@ fn a_throttle_that_lets_small_requests_through_costs_no_part() {
             false => Ok(answer("Seen.")),
         });
     assert!(calls.iter().all(|(history, _)| has_file(history, "new.png")) && notes(&world).is_empty());
+    assert_eq!((calls.len(), last_failure(&world)), (21, None));
 }
 
 #[test]
@@ -220,7 +221,8 @@ fn an_image_that_causes_server_errors_is_tried_again_in_two_more_turns_before_it
 #[test]
 fn a_suspect_comes_back_once_the_provider_takes_it() {
     let mut world = World::new();
-    turn(&mut world, with_images("Look", &["a.png"]), "blob/a.png", OUTAGE);
+    let calls = turn(&mut world, with_images("Look", &["a.png"]), "blob/a.png", OUTAGE);
+    assert!(has_file(&calls[0].0, "a.png") && sent(&calls.last().unwrap().0).contains("not shown"));
     let calls = turn(&mut world, plain("Now?"), "nothing", OUTAGE);
     assert!(has_file(&calls[0].0, "a.png") && !sent(&calls[0].0).contains("not shown"));
 }
@@ -249,6 +251,7 @@ fn a_refused_message_among_those_quoted_from_the_thread_goes_alone() {
     let message = Message { earlier: vec![post("first"), post("poison"), post("third")], ..plain("Sum up") };
     let mut world = World::new();
     let answered = sent(&turn(&mut world, message, "poison", ModelReaction::Repair).pop().unwrap().0);
+    assert!(answered.contains(WITHHELD), "{answered}");
     assert!(
         ["first", "third", "Sum up"].iter().all(|text| answered.contains(text))
             && last_failure(&world).is_none()
@@ -261,6 +264,7 @@ fn a_deletion_still_finds_its_message_beside_one_that_was_left_out() {
     let message = Message { earlier: vec![post("poison"), post("secret"), post("third")], ..plain("Sum up") };
     let mut world = World::new();
     turn(&mut world, message, "poison", ModelReaction::Repair);
+    assert!(sent(&stored(&mut world)).contains(WITHHELD));
     world.input(InputBody::Delete(post("secret").id));
     let kept = sent(&stored(&mut world));
     assert!(!kept.contains("secret") && kept.contains("third") && kept.contains("Sum up"), "{kept}");
@@ -319,6 +323,7 @@ fn what_only_the_fallback_refuses_stays_in_the_history() {
             false if outage.next().is_some() => Err(OUTAGE),
             _ => Ok(answer("Here.")),
         });
+        assert!(calls.iter().any(|(history, call)| call.fallback && sent(history).contains(part)));
         assert_eq!((calls.last().unwrap().1.fallback, last_failure(&world)), (answered_by_fallback, None));
         assert_eq!(stored(&mut world)[..2], before);
     }
@@ -421,6 +426,7 @@ proptest! {
                 (begins < calls && calls <= begins + lasts).then_some(way)
             });
         }
+        prop_assert!(calls > begins, "the outage never began");
         let after = sent(&turn(&mut world, plain("Hello?"), "nothing", way)[0].0);
         prop_assert!(!after.contains("provider refused") && notes(&world).is_empty());
         prop_assert!(way == ModelReaction::Repair || after.contains("signature-0."));
