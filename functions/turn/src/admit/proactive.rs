@@ -18,6 +18,16 @@ pub(super) fn settle(started: Result<SessionId, StartError>) -> Result<(), PortE
     Ok(())
 }
 
+/// For a schedule or a webhook that the agent lacks. During a deploy, one can fire before the function that
+/// knows it is running, so it is tried again for a while.
+pub(super) fn settle_unknown(kind: &'static str, name: &str, attempt: u32) -> Result<(), PortError> {
+    let cause = format!("the agent has no {kind}s/{name}.md");
+    if attempt < MAX_PATIENT_ATTEMPTS {
+        return Err(PortError::outage(kind, cause));
+    }
+    settle(Err(StartError::Invalid(cause)))
+}
+
 /// What the model is told of a target's `initial_message`.
 pub(super) fn opened_with(markdown: &str) -> String {
     format!("This was posted in your name to open the conversation:\n{markdown}")
@@ -40,12 +50,7 @@ impl Admissions {
     pub(super) async fn schedule(&self, name: &str, due: &str, attempt: u32) -> Result<(), PortError> {
         let Some(schedule) = self.services.agent.schedules.iter().find(|schedule| schedule.name == name)
         else {
-            let cause = format!("the agent has no schedules/{name}.md");
-            // During a deploy, a new schedule can fire before the function that knows it is running.
-            if attempt < MAX_PATIENT_ATTEMPTS {
-                return Err(PortError::outage("schedule", cause));
-            }
-            return settle(Err(StartError::Invalid(cause)));
+            return settle_unknown("schedule", name, attempt);
         };
         let (prompt, firing) = (schedule.prompt.clone(), Some((schedule, due)));
         settle(self.begin(&["schedule", name, due], prompt, &schedule.target, firing).await)

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 use threadline_agent::Webhook;
-use threadline_channel::admit::{MAX_PATIENT_ATTEMPTS, StartError, Trigger};
+use threadline_channel::admit::{StartError, Trigger};
 use threadline_ports::PortError;
 use threadline_protocol::{Attachment, BlobKey, Dispatched, InputKey, SessionId, WebhookEvent, digest};
 
 use super::Admissions;
-use super::proactive::{opened_with, settle};
+use super::proactive::{opened_with, settle, settle_unknown};
 
 /// Of a longer payload the model reads this much, and has the whole as a file.
 const QUOTED_MAX_BYTES: usize = 32_000;
@@ -18,12 +18,7 @@ const QUOTED_MAX_BYTES: usize = 32_000;
 impl Admissions {
     pub(super) async fn webhook(&self, event: WebhookEvent, attempt: u32) -> Result<(), PortError> {
         let Some(webhook) = self.services.agent.webhook(&event.name) else {
-            let cause = format!("the agent has no webhooks/{}.md", event.name);
-            // During a deploy, ingress can know a webhook before this function does.
-            if attempt < MAX_PATIENT_ATTEMPTS {
-                return Err(PortError::outage("webhook", cause));
-            }
-            return settle(Err(StartError::Invalid(cause)));
+            return settle_unknown("webhook", &event.name, attempt);
         };
         settle(self.start_for(webhook, event).await)
     }

@@ -205,7 +205,7 @@ impl Agents {
 impl Extensions {
     /// Checks that the agent or this program has every tool and connection that a channel's settings name.
     pub fn check_rooms(&self, agent: &Agent) -> Result<(), SetupError> {
-        let names: Vec<_> = self.tools.iter().map(|(_, tool)| tool.spec().name.as_str()).collect();
+        let names: Vec<_> = self.tool_names().collect();
         let problems = agent.unknown_names_in_rooms(&names);
         if problems.is_empty() { Ok(()) } else { Err(SetupError::Rooms(problems)) }
     }

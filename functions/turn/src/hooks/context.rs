@@ -72,13 +72,13 @@ impl HookContext {
     /// Runs a hook, whatever it does, for a bounded time.
     pub(crate) async fn run<G, O>(&self, hook: &Hook<G, O>, given: G) -> Result<O, HookFailure> {
         let contained = AssertUnwindSafe(async { hook(self.clone(), given).await }).catch_unwind();
-        let (cause, may_pass) = match tokio::time::timeout(HOOK_TIMEOUT, contained).await {
+        let (cause, is_temporary) = match tokio::time::timeout(HOOK_TIMEOUT, contained).await {
             Ok(Ok(Ok(output))) => return Ok(output),
             Ok(Ok(Err(error))) => (error.to_string(), is_ours_and_temporary(&*error)),
             Ok(Err(_)) => ("it panicked".to_owned(), false),
             Err(_) => (format!("it took more than {} s", HOOK_TIMEOUT.as_secs()), false),
         };
-        Err(HookFailure { cause, is_temporary: may_pass })
+        Err(HookFailure { cause, is_temporary })
     }
 
     /// A session takes inputs in the order of their times, so each act moves this on.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use futures::future::try_join_all;
 use threadline_channel::Approver;
-use threadline_channel::calls::{Call, DeliveryError, call_delivery};
+use threadline_channel::calls::{Call, call_delivery};
 use threadline_protocol::{Principal, SessionId, Standing, digest};
 use threadline_session::Gate;
 use threadline_tools::{Approval, Approvers, Services, ToolError};
@@ -66,10 +66,7 @@ async fn members(services: &Services, root: &SessionId, group: &str) -> Result<V
     call_delivery(&*services.delivery, &call).await.map_err(|cause| {
         let why =
             format!("Not run: its approvers, the user group {group}, could not be looked up ({cause}).");
-        match cause {
-            DeliveryError::Transient(_) | DeliveryError::RateLimited { .. } => ToolError::Transient(why),
-            _ => ToolError::Failed(why),
-        }
+        if cause.is_temporary() { ToolError::Transient(why) } else { ToolError::Failed(why) }
     })
 }
 

@@ -13,7 +13,6 @@ use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
-use super::Runner;
 use super::calls::{CANCEL_GRACE, TurnContext};
 use super::meter::Metering;
 use super::programs::Engines;
@@ -33,7 +32,6 @@ pub(super) struct Jobs {
 
 /// What a job needs to know besides itself.
 pub(super) struct JobContext {
-    pub(super) runner: Arc<Runner>,
     pub(super) metering: Metering,
     pub(super) turn_context: Arc<TurnContext>,
     pub(super) time_left: Duration,
@@ -41,8 +39,8 @@ pub(super) struct JobContext {
 }
 
 impl Jobs {
-    pub(super) fn start(&mut self, id: JobId, job: Job, setting: JobContext) {
-        let JobContext { runner, metering, turn_context, time_left, is_tool_task } = setting;
+    pub(super) fn start(&mut self, id: JobId, job: Job, context: JobContext) {
+        let JobContext { metering, turn_context, time_left, is_tool_task } = context;
         let cancel = CancellationToken::new();
         self.wanted.insert(id, cancel.clone().drop_guard());
         let live = Live::new(turn_context.streams);
@@ -52,12 +50,12 @@ impl Jobs {
         let grace = if matches!(job, Job::Run { .. }) { CANCEL_GRACE } else { Duration::ZERO };
         let engines = self.engines.clone();
         let task = async move {
+            let runner = &metering.runner;
+            let budget_key = turn_context.caller.lineage.as_ref().map(|lineage| lineage.budget_key.as_str());
             let work = async {
                 match job {
                     Job::Prepare => Finished::Prepare(turn_context.notes(&cancel).await),
                     Job::Think { history, call } => {
-                        let budget_key =
-                            turn_context.caller.lineage.as_ref().map(|lineage| lineage.budget_key.as_str());
                         let profile = &turn_context.profile;
                         let think = think::Think { profile, history, call, live: &live, budget_key };
                         match runner.caps.refusal(&metering.caller).await {
@@ -97,13 +95,9 @@ impl Jobs {
                             .collect();
                         Finished::Plan(join_all(plans).await)
                     }
-                    Job::Pick(pick) => {
-                        let budget_key =
-                            turn_context.caller.lineage.as_ref().map(|lineage| lineage.budget_key.as_str());
-                        Finished::Pick(
-                            runner.pick(&turn_context.profile, pick, budget_key, &metering, time_left).await,
-                        )
-                    }
+                    Job::Pick(pick) => Finished::Pick(
+                        runner.pick(&turn_context.profile, pick, budget_key, &metering, time_left).await,
+                    ),
                     Job::Program(job) => {
                         turn_context.resume(job, &engines, runner.agents.program_limits, &cancel).await
                     }

@@ -241,14 +241,13 @@ impl<'a> Run<'a> {
             &turn_context.profile,
             runner.ports.sessions.clock,
         );
-        let setting = JobContext {
-            runner: self.runner.clone(),
+        let context = JobContext {
             metering: Metering { runner, meter, job: id, turn, caller, spans },
             turn_context,
             time_left: self.deadline.time_left(self.runner.now()),
             is_tool_task: self.session.is_tool_task(),
         };
-        self.jobs.start(id, job, setting);
+        self.jobs.start(id, job, context);
     }
 
     /// Returns whether the entry took a blob.
