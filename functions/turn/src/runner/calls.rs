@@ -28,6 +28,7 @@ const TRANSIENT_RETRY_WAITS: [Duration; 3] =
 pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(200);
 
 /// What all the calls of one turn have in common.
+#[derive(Clone)]
 pub(super) struct TurnContext {
     pub(super) caller: Caller,
     pub(super) profile: Arc<Profile>,

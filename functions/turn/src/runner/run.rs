@@ -179,7 +179,13 @@ impl<'a> Run<'a> {
     /// Finds the agent for the current turn, or ends the turn if there is none. Returns whether there was.
     fn set_turn_context(&mut self) -> bool {
         let Some((turn, caller)) = self.session.current_turn() else { return true };
-        if self.turn_context.as_ref().is_some_and(|(known, _)| known == turn) {
+        if let Some((known, context)) = &mut self.turn_context
+            && *known == *turn
+        {
+            // A steering message can bring a newer action token.
+            if context.caller != *caller {
+                Arc::make_mut(context).caller.clone_from(caller);
+            }
             return true;
         }
         let (turn, caller, audience) = (turn.clone(), caller.clone(), self.session.audience());

@@ -1,15 +1,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use threadline_agent::Agent;
 use threadline_channel::Channels;
+use threadline_channel::tools::ToolHost;
 use threadline_local_ports::{Fault, LocalInvoke, LocalPorts, Verdict};
 use threadline_model::{Reply, ScriptedModel};
 use threadline_ports::Clock;
 use threadline_protocol::{
     Input, InputBody, InputKey, Message, MessageId, Origin, Post, Principal, SessionId, Timestamp,
 };
+use threadline_tools::{Tool, ToolContext, ToolError};
 
 use crate::inbox::Inbox;
 use crate::{Extensions, Ports, TurnFunction};
@@ -33,22 +35,51 @@ async fn run_next(turn: &TurnFunction, local: &LocalPorts) -> bool {
     is_done
 }
 
-#[tokio::test(start_paused = true)]
-async fn effects_that_a_retry_has_sent_are_not_sent_by_every_later_run() {
+fn session() -> SessionId {
+    SessionId::new("test:1")
+}
+
+async fn start(extensions: Extensions) -> (LocalPorts, TurnFunction) {
     let local = LocalPorts::in_memory(Clock::simulated(Timestamp(1_800_000_000_000)));
     let settings = "[model]\nprovider = 'demo'\n[tools]\nenable = ['sleep']";
     let agent = Agent::from_files([("agent.toml", settings), ("instructions.md", "Wait.")], &[]).unwrap();
-    let model = ScriptedModel::from_iter([Reply::call("sleep", json!({ "seconds": 600 }))]);
-    let extensions = Extensions::default().model(Arc::new(model));
     let turn = TurnFunction::new(Channels(&[]), Arc::new(agent), extensions, ports(&local)).await.unwrap();
+    (local, turn)
+}
 
-    let (inbox, session) = (Inbox::new(&ports(&local)), SessionId::new("test:1"));
-    let post = Post { id: MessageId::new("1"), attributes: Default::default(), text: "Wait.".into() };
-    let body = InputBody::Message(Box::new(Message::new(post, Principal::new("test:ana"), Origin::Person)));
-    inbox
-        .submit(&session, &Input { key: InputKey::new("1"), at: local.clock.now(), body }, "")
-        .await
-        .unwrap();
+async fn say(local: &LocalPorts, id: &str, action_token: Option<&str>) {
+    let post = Post { id: MessageId::new(id), attributes: Default::default(), text: "Wait.".into() };
+    let mut message = Message::new(post, Principal::new("test:ana"), Origin::Person);
+    message.action_token = action_token.map(str::to_owned);
+    let body = InputBody::Message(Box::new(message));
+    let input = Input { key: InputKey::new(id), at: local.clock.now(), body };
+    Inbox::new(&ports(local)).submit(&session(), &input, "").await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_gets_the_action_token_of_a_message_that_steered_its_run() {
+    let run = |_: Value, context: ToolContext| async move {
+        Ok::<_, ToolError>(context.action_token().unwrap_or("none").to_owned())
+    };
+    let tool = Tool::with_schema("token", "Gives the token.", json!({ "type": "object" }), run);
+    let model =
+        ScriptedModel::from_iter([Reply::hang(), Reply::call("token", json!({})), Reply::text("Done.")]);
+    let (local, turn) = start(Extensions::default().tool(tool).model(Arc::new(model.clone()))).await;
+
+    say(&local, "1", None).await;
+    let steer = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        say(&local, "2", Some("newer")).await;
+    };
+    assert!(tokio::join!(run_next(&turn, &local), steer).0);
+    assert_eq!(model.requests()[2].last_results()[0].text, "newer");
+}
+
+#[tokio::test(start_paused = true)]
+async fn effects_that_a_retry_has_sent_are_not_sent_by_every_later_run() {
+    let model = ScriptedModel::from_iter([Reply::call("sleep", json!({ "seconds": 600 }))]);
+    let (local, turn) = start(Extensions::default().model(Arc::new(model))).await;
+    say(&local, "1", None).await;
 
     local
         .probe
@@ -58,7 +89,7 @@ async fn effects_that_a_retry_has_sent_are_not_sent_by_every_later_run() {
     assert!(run_next(&turn, &local).await);
     assert_eq!(ticks(&local), 1);
 
-    inbox.wake(&session, "", false).await.unwrap();
+    Inbox::new(&ports(&local)).wake(&session(), "", false).await.unwrap();
     assert!(run_next(&turn, &local).await);
     assert_eq!(ticks(&local), 1);
 }
