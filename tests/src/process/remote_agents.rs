@@ -190,7 +190,10 @@ async fn two_threadlines_give_each_answer_once_through_crashes() {
     billing
         .backend
         .answer(|asked| asked.result().map_or(Answer::call("refund", json!({})), |_| Answer::Hang));
-    tokio::join!(front.start(), billing.start());
+    // Billing starts first, here and below. If it came up while front was trying it, front could find the task
+    // and so never send the copy that the gateway counts.
+    billing.start().await;
+    front.start().await;
 
     // Both die with the approval open, and it is given while the agent that asked is still down.
     let request = question(&front, &thread, "Billing asks:").await;
@@ -204,7 +207,8 @@ async fn two_threadlines_give_each_answer_once_through_crashes() {
     billing.backend.wait_until(|seen| seen.asked.iter().any(|asked| asked.result().is_some())).await;
     tokio::join!(front.kill(), billing.kill());
     billing.backend.answer(|_| Answer::say("Refunded."));
-    tokio::join!(front.start(), billing.start());
+    billing.start().await;
+    front.start().await;
 
     let replies = front.all_replies(&thread, "Result: Refunded.").await;
     let count =
