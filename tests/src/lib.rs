@@ -1,14 +1,14 @@
 //! Ingress, turn and delivery together, judged by what people see in the simulator.
 //!
 //! `process` runs the `threadline` binary, so build it first: `cargo build --workspace --bins`.
-//! `paused` runs the same functions inside the test, on simulated time.
+//! `simulated_time` runs the same functions inside the test, on simulated time.
 
 #![cfg(test)]
 
 mod process;
 mod simulated_time;
 
-use threadline_simulator::Message;
+use threadline_simulator::{Message, Traffic};
 
 /// The bytes of the smallest thing that passes for an image.
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
@@ -36,6 +36,12 @@ fn error_id(notice: &str) -> &str {
 #[track_caller]
 fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+/// A call of `method` has met an injected fault.
+#[track_caller]
+fn assert_fault_fired(traffic: &Traffic, method: &str) {
+    assert!(traffic.calls(method).iter().any(|call| call.fault.is_some()), "no call of {method} met a fault");
 }
 
 /// There are as many texts as parts, and each has its own.

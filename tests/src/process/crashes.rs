@@ -7,7 +7,7 @@ use threadline_simulator::{Fault, Message, When};
 
 use super::backend::{Answer, Asked};
 use super::rig::Dev;
-use crate::{assert_has, has_controls, is_card, row_states};
+use crate::{assert_fault_fired, assert_has, has_controls, is_card, row_states};
 
 /// An agent whose model calls this tool and then says its result.
 async fn calling(tool: &'static str, toml: &str) -> Dev {
@@ -44,6 +44,7 @@ async fn an_approval_outlives_the_process_and_its_tool_runs_once() {
     let thread = dev.mention("go").await;
     let request = dev.slack.wait_for_message(&thread, has_controls).await;
     dev.restart().await;
+    assert_fault_fired(&dev.slack, "chat.postMessage");
     assert!(dev.backend.seen().tool_calls.is_empty());
 
     assert!(dev.ana().click(&request, "Approve").await.unwrap().is_ok());

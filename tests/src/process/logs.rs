@@ -6,7 +6,7 @@ use threadline_simulator::{Fault, When};
 
 use super::backend::Answer;
 use super::rig::{Dev, MODEL_KEY};
-use crate::{assert_has, assert_lacks, error_id};
+use crate::{assert_fault_fired, assert_has, assert_lacks, error_id};
 
 #[tokio::test]
 async fn a_failed_turn_is_logged_with_its_ids_and_the_thread_stays_usable() {
@@ -79,6 +79,7 @@ async fn even_at_debug_level_and_through_faults_no_text_or_secret_is_logged() {
     dev.post_signed("application/json", b"{\"type\": [\"zebra\"".to_vec()).await;
     dev.slack.wait_for_reply(&thread).await;
     chat.wait_for_replies(1).await;
+    assert_fault_fired(&dev.telegram, "sendMessage");
 
     let (log, requests) =
         (dev.log(), dev.backend.seen().asked.iter().map(|asked| asked.all()).collect::<String>());

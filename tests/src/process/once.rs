@@ -4,7 +4,7 @@ use threadline_simulator::{Delivery, Fault, When, ids};
 
 use super::backend::Answer;
 use super::rig::Dev;
-use crate::assert_has;
+use crate::{assert_fault_fired, assert_has};
 
 #[tokio::test]
 async fn a_follow_up_continues_the_conversation_and_a_dm_is_answered() {
@@ -90,6 +90,7 @@ async fn when_killed_just_after_slack_stored_the_post() {
     let thread = dev.mention("hello").await;
     dev.slack.wait_for_reply(&thread).await;
     dev.restart().await;
+    assert_fault_fired(&dev.slack, "chat.postMessage");
     dev.assert_only_reply(&thread, "Re: hello").await;
 }
 
@@ -103,6 +104,7 @@ async fn a_reply_of_a_megabyte_arrives_unchanged_as_one_snippet_even_through_a_k
     let thread = dev.mention("write a book").await;
     dev.slack.wait_for_reply(&thread).await;
     dev.restart().await;
+    assert_fault_fired(&dev.slack, "files.completeUploadExternal");
 
     let [reply] = &dev.all_replies(&thread, "attached file").await[..] else { panic!("not one reply") };
     assert_eq!(reply.files[0].name, "response.md");

@@ -90,6 +90,7 @@ async fn a_post_whose_answer_is_lost_appears_once_and_a_rate_limit_goes_to_the_m
     }
     let thread = agent.mention("post").await;
     agent.advance(super::seconds(200)).await;
+    assert_eq!(agent.slack.calls("chat.postMessage")[0].fault, Some(Fault::StoredThenDropped));
     assert_eq!(thread.texts(), ["Lost answer.", "Done."]);
     assert_has(&agent.tool_results()[1], "120");
 }

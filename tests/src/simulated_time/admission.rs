@@ -9,7 +9,7 @@ use threadline_simulator::{Delivery, Fault, When, ids};
 use super::{
     Runs, begin, call, click, last_request, pass, say, scripted, seconds, texts, told, whispers, work,
 };
-use crate::{PNG, assert_has, assert_lacks};
+use crate::{PNG, assert_fault_fired, assert_has, assert_lacks};
 
 const NOT_ALLOWED: &str = "You are not allowed to use this app here.";
 
@@ -272,6 +272,7 @@ async fn a_download_outlasts_an_outage_of_twenty_seconds() {
         .await
         .unwrap();
     pass(20).await;
+    assert_fault_fired(&agent.slack, "files.download");
     agent.slack.clear_faults();
     agent.settle().await;
     assert_eq!(last_request(&agent).files.len(), 1);

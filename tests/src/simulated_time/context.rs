@@ -6,7 +6,7 @@ use threadline::testing::{ModelReply, TestAgent};
 use threadline_simulator::{Fault, When, ids};
 
 use super::{Runs, call, last_request, scripted, told};
-use crate::{PNG, assert_has, assert_lacks};
+use crate::{PNG, assert_fault_fired, assert_has, assert_lacks};
 
 #[tokio::test(start_paused = true)]
 async fn a_message_names_its_sender_and_cannot_forge_its_wrapper() {
@@ -105,6 +105,7 @@ async fn a_thread_that_cannot_be_fetched_costs_only_the_context() {
     agent.slack.inject("conversations.replies", Fault::Hang, When::Always);
     let root = agent.send(agent.slack.user(ids::BEN).post(ids::GENERAL, "disk is full")).await;
     agent.send(agent.slack.user(ids::ANA).mention_in(&root.opener, "why?")).await;
+    assert_fault_fired(&agent.slack, "conversations.replies");
     assert_eq!(root.texts(), ["Done."]);
 }
 

@@ -9,6 +9,7 @@ use threadline_turn::votes::Votes;
 
 use super::stack::Stack;
 use super::{say, seconds};
+use crate::assert_fault_fired;
 
 const THUMBS: [&str; 2] = ["Good response", "Bad response"];
 
@@ -55,6 +56,7 @@ async fn there_are_no_buttons_by_default_and_a_refusal_of_them_loses_no_reply() 
         stack.slack.inject("chat.postMessage", Fault::Refuse("invalid_blocks"), When::Next(refusals));
         let reply = stack.last_reply(&stack.mention("hello").await);
         assert_eq!((&*reply.text, reply.blocks.len()), ("Hello.", 0));
+        assert_eq!(stack.slack.calls("chat.postMessage")[0].fault.is_some(), refusals > 0);
     }
 }
 
@@ -76,6 +78,9 @@ async fn a_streamed_reply_stays_the_same_message_and_gains_the_buttons() {
         }
         let thread = stack.send(stack.slack.user(ids::ANA).dm("talk")).await;
         stack.expire_after(seconds(60)).await;
+        if let Some((method, _)) = &fault {
+            assert_fault_fired(&stack.slack, method);
+        }
 
         let [reply] = &stack.slack.bot_replies(&thread)[..] else { panic!("not one reply: {fault:?}") };
         assert!(reply.was_streamed() && !stack.slack.is_streaming(reply), "{fault:?}");

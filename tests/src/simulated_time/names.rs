@@ -6,7 +6,7 @@ use threadline::{App, Tool, ToolContext};
 use threadline_simulator::{ChannelKind, Fault, When, ids};
 
 use super::{call, last_request, ruled, say, scripted, seconds, setup, told};
-use crate::{assert_has, assert_lacks};
+use crate::{assert_fault_fired, assert_has, assert_lacks};
 
 /// The opening tag of the newest message.
 fn tag(agent: &TestAgent) -> String {
@@ -154,6 +154,7 @@ async fn an_outage_does_not_cost_a_name_that_was_known() {
         assert_eq!(agent.mention("again").await.texts(), ["Done."]);
         assert_has(&tag(&agent), "sender_name=\"Ana Ortiz\"");
     }
+    assert_fault_fired(&agent.slack, "users.info");
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,7 +6,7 @@ use threadline::{App, Approval};
 use threadline_simulator::{Fault, When, ids};
 
 use super::{Runs, call, last_request, say, setup, told, work};
-use crate::{assert_each_has, assert_has};
+use crate::{assert_each_has, assert_fault_fired, assert_has};
 
 const TOOLS: &str = "[tools]\nenable = [\"no_reply\", \"ask_question\", \"slack_post_message\"]";
 
@@ -34,6 +34,7 @@ async fn a_mention_that_beats_the_anchoring_continues_the_same_session() {
     let ((), root) = tokio::join!(agent.fire_schedule("digest"), mention_at_once);
     agent.advance(super::seconds(120)).await;
 
+    assert_fault_fired(&agent.slack, "chat.postMessage");
     assert_eq!(agent.slack.history(ids::INCIDENTS).len(), 1);
     assert_eq!(agent.slack.thread(ids::INCIDENTS, &root.ts).last().unwrap().text, "Done.");
     assert_has(&told(&last_request(&agent)), "Sum up the week.");

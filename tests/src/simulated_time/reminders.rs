@@ -19,7 +19,7 @@ use threadline_turn::Extensions;
 use threadline_turn::reminders::{Reminder, Reminders};
 
 use super::{say, seconds, told};
-use crate::{assert_has, assert_lacks};
+use crate::{assert_fault_fired, assert_has, assert_lacks};
 
 const NINE_TOMORROW: &str = "2027-01-16T09:00";
 
@@ -470,6 +470,7 @@ async fn a_look_up_that_fails_is_waited_out_and_one_without_its_scope_is_done_wi
     office.ana_asks(ids::PRIVATE, once("Go.", "2027-01-17T09:00")).await;
     office.slack.inject("conversations.members", Fault::ServerError(503), When::Next(8));
     office.wait_until("2027-01-16T10:00").await;
+    assert_fault_fired(&office.slack, "conversations.members");
     assert_eq!(office.reminders_posted().len(), 1);
 
     ["users:read", "groups:read"].into_iter().for_each(|scope| office.slack.withdraw_scope(scope));

@@ -105,7 +105,9 @@ async fn an_agent_without_notifications_is_polled_through_an_outage_until_its_ti
     agent.mention("Refund it.").await;
     assert_eq!(peer.calls("SendMessage")[0]["configuration"], json!({ "returnImmediately": true }));
     peer.script().is_down = true;
+    let looks = peer.calls("GetTask").len();
     skip(&agent, 5, seconds(120)).await;
+    assert!(peer.calls("GetTask").len() > looks);
     peer.script().is_down = false;
     skip(&agent, 4, seconds(120)).await;
     assert_eq!((results(&agent), agent.model.request_count()), (String::new(), 2));
@@ -234,6 +236,7 @@ async fn a_message_that_may_have_arrived_goes_again_only_to_an_agent_that_can_te
         agent.mention("Refund it.").await;
         skip(&agent, 1, seconds(5)).await;
         assert_has(&results(&agent), result);
+        assert!(peer.script().faults.is_empty());
         let messages = peer.messages();
         assert!(messages.len() == sent && messages.iter().all(|it| *it == messages[0]), "{messages:?}");
     }

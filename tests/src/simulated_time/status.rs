@@ -6,6 +6,7 @@ use threadline::{App, Approval, Hooks, Verdict};
 use threadline_simulator::{Fault, When, ids};
 
 use super::{Runs, begin, call, pass, ruled, say, scripted, seconds, status, statuses, told};
+use crate::assert_fault_fired;
 
 fn slow_hook(verdict: fn() -> Verdict) -> App {
     App::new().hooks(Hooks::new().on_message(move |_, _| async move {
@@ -110,6 +111,7 @@ async fn a_status_that_fails_costs_nothing_else() {
         agent.slack.inject("assistant.threads.setStatus", fault, When::Always);
         let thread = begin(&agent, "hello").await;
         pass(8).await;
+        assert_fault_fired(&agent.slack, "assistant.threads.setStatus");
         assert_eq!(super::texts(&agent, &thread), ["Here."]);
     }
 }

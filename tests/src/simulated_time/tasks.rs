@@ -7,7 +7,7 @@ use threadline::{App, Approval, Tool, ToolError};
 use threadline_simulator::{Fault, Message, When, ids};
 
 use super::{Runs, begin, call, first, last_request, pass, ruled, say, scripted, seconds, texts, told, work};
-use crate::{assert_each_has, assert_has, assert_lacks, is_card, row_states};
+use crate::{assert_each_has, assert_fault_fired, assert_has, assert_lacks, is_card, row_states};
 
 fn is_root(request: &SeenRequest) -> bool {
     request.instructions.starts_with("Be helpful")
@@ -95,6 +95,7 @@ async fn card_trouble_never_holds_up_the_reply_and_the_final_state_still_arrives
         pass(75).await;
         assert_eq!(texts(&agent, &thread).last().unwrap(), "All done.");
         agent.advance(seconds(900)).await;
+        assert_fault_fired(&agent.slack, "chat.update");
         assert_eq!(row_states(&the_card(&agent, &thread)), ["complete", "complete"]);
     }
 }

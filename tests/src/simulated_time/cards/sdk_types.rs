@@ -12,6 +12,7 @@ use threadline::{App, Approval};
 use threadline_simulator::{Call, Endpoint, Fault, PairOrder, When, ids};
 
 use super::fail;
+use crate::assert_fault_fired;
 use crate::simulated_time::{Runs, call, say, scripted, seconds, work};
 
 const SETTINGS: &str = r#"[tools]
@@ -76,6 +77,7 @@ async fn tasks_and_actions() -> Vec<Call> {
 
     agent.slack.inject("chat.postMessage", Fault::StoredThenDropped, When::Next(1));
     let thread = agent.mention("hello").await;
+    assert_fault_fired(&agent.slack, "chat.postMessage");
     agent.script([
         ModelReply::call("slack_post_message", json!({ "text": "A draft." }))
             .and_call("slack_add_reaction", json!({ "name": "eyes", "timestamp": thread.opener.ts }))
@@ -111,6 +113,7 @@ async fn feedback() -> (Vec<Call>, Value) {
     // This stream has to be finished by an edit.
     agent.slack.inject("chat.appendStream", Fault::StoredThenDropped, When::Next(1));
     agent.dm("talk").await;
+    assert_fault_fired(&agent.slack, "chat.appendStream");
     let reply = agent.mention("hello").await.last();
 
     let (sender, sent) = std::sync::mpsc::channel();
