@@ -8,7 +8,7 @@ use threadline_simulator::{Message, ids};
 
 use super::backend::Answer;
 use super::rig::Dev;
-use super::sign_in::{private_prompt, with_tracker_and};
+use super::sign_in::{consent, private_prompt, with_tracker};
 use crate::{assert_has, assert_lacks, has_controls};
 
 const STREET: &str = "Quokka";
@@ -36,11 +36,10 @@ async fn approve_and_wait(dev: &Dev, thread: &Message) -> Message {
 
 #[tokio::test]
 async fn an_address_that_was_erased_is_neither_recalled_nor_left_in_any_file() {
-    let (mut dev, tracker) = with_tracker_and("[memory]\n[slack]\nfeedback = true").await;
+    let (mut dev, tracker) = with_tracker("[memory]\n[slack]\nfeedback = true").await;
     let signing_in = dev.mention("what is open?").await;
     let prompt = private_prompt(&dev, ids::ANA).await;
-    let link = prompt.block("actions").unwrap()["elements"][0]["url"].as_str().unwrap();
-    let callback = format!("{}/oauth/connection?{}", dev.url, tracker.consent(link, "ana"));
+    let callback = consent(&dev, &tracker, &prompt);
     threadline_net::client().get(callback).send().await.unwrap();
     dev.slack.wait_for_message(&signing_in, has_controls).await;
 

@@ -1,11 +1,12 @@
 //! Programs in a real process: with HTTP tools, a connection, and `kill -9`.
 
 use serde_json::json;
-use threadline_simulator::{McpServer, ids};
+use threadline_simulator::ids;
 
-use super::backend::{Answer, listen};
+use super::backend::Answer;
 use super::rig::Dev;
-use crate::{assert_has, has_controls};
+use super::sign_in::{consent, private_prompt, with_tracker};
+use crate::assert_has;
 
 /// The model runs this program, and then says its result.
 fn runs(dev: &Dev, js: &'static str) {
@@ -34,22 +35,16 @@ async fn a_program_goes_on_after_a_kill_and_repeats_no_call() {
 
 #[tokio::test]
 async fn a_program_waits_for_one_sign_in_across_a_restart() {
-    let (listener, origin) = listen().await;
-    let tracker = McpServer::tracker(&origin);
-    tokio::spawn(axum::serve(listener, tracker.router()).into_future());
-    let mut dev =
-        Dev::started(&format!("[connections.linear]\nurl = \"{}\"\nauth = \"oauth\"", tracker.url())).await;
+    let (mut dev, tracker) = with_tracker("").await;
     runs(
         &dev,
         "return 'Got ' + JSON.stringify(await Promise.all([1, 2].map(() => tools.linear__list_issues({}))))",
     );
     let thread = dev.mention("what is open?").await;
-    let dm = dev.slack.user(ids::ANA).dm_channel();
-    let prompt = dev.slack.wait_for(|| dev.slack.history(&dm).into_iter().find(has_controls)).await;
+    let prompt = private_prompt(&dev, ids::ANA).await;
     dev.restart().await;
 
-    let link = prompt.block("actions").unwrap()["elements"][0]["url"].as_str().unwrap();
-    let callback = format!("{}/oauth/connection?{}", dev.url, tracker.consent(link, "ana"));
+    let callback = consent(&dev, &tracker, &prompt);
     assert_eq!(threadline_net::client().get(callback).send().await.unwrap().status(), 200);
     let reply = dev.slack.wait_for_message(&thread, |message| message.text.starts_with("Got ")).await;
     assert_has(&reply.text, "ana has 3 open");

@@ -7,11 +7,7 @@ use super::backend::{Answer, listen};
 use super::rig::Dev;
 use crate::{assert_has, assert_lacks, has_controls};
 
-async fn with_tracker() -> (Dev, McpServer) {
-    with_tracker_and("").await
-}
-
-pub(super) async fn with_tracker_and(toml: &str) -> (Dev, McpServer) {
+pub(super) async fn with_tracker(toml: &str) -> (Dev, McpServer) {
     let (listener, origin) = listen().await;
     let tracker = McpServer::tracker(&origin);
     tokio::spawn(axum::serve(listener, tracker.router()).into_future());
@@ -30,9 +26,15 @@ pub(super) async fn private_prompt(dev: &Dev, user: &str) -> Message {
     dev.slack.wait_for(|| dev.slack.history(&dm).into_iter().find(has_controls)).await
 }
 
+/// Ana agrees on the page that `prompt` links to. Gives the address that her browser is sent back to.
+pub(super) fn consent(dev: &Dev, tracker: &McpServer, prompt: &Message) -> String {
+    let link = prompt.block("actions").unwrap()["elements"][0]["url"].as_str().unwrap();
+    format!("{}/oauth/connection?{}", dev.url, tracker.consent(link, "ana"))
+}
+
 #[tokio::test]
 async fn the_link_resumes_the_turn_works_once_and_serves_only_its_owner() {
-    let (dev, tracker) = with_tracker().await;
+    let (dev, tracker) = with_tracker("").await;
     let thread = dev.mention("what is open?").await;
     let prompt = private_prompt(&dev, ids::ANA).await;
     assert_eq!(prompt.controls(), ["Connect", "Cancel"]);
@@ -41,10 +43,9 @@ async fn the_link_resumes_the_turn_works_once_and_serves_only_its_owner() {
         "Paused: waiting for <@U0ANA> to connect Linear…"
     );
 
-    let link = prompt.block("actions").unwrap()["elements"][0]["url"].as_str().unwrap();
     dev.ana().click(&prompt, "Connect").await.unwrap();
     let browser = threadline_net::client();
-    let callback = &format!("{}/oauth/connection?{}", dev.url, tracker.consent(link, "ana"));
+    let callback = &consent(&dev, &tracker, &prompt);
     assert_eq!(browser.get(callback).send().await.unwrap().status(), 200);
     let replies = dev.slack.wait_for_replies(&thread, 2).await;
     assert_eq!(replies[0].text, "Linear connected");
@@ -65,7 +66,7 @@ async fn the_link_resumes_the_turn_works_once_and_serves_only_its_owner() {
 
 #[tokio::test]
 async fn cancel_ends_the_turn_and_removes_the_prompt() {
-    let (dev, _) = with_tracker().await;
+    let (dev, _) = with_tracker("").await;
     let thread = dev.mention("what is open?").await;
     let prompt = private_prompt(&dev, ids::ANA).await;
     dev.ana().click(&prompt, "Cancel").await.unwrap();

@@ -6,10 +6,8 @@ use serde_json::Value;
 use threadline::testing::TestAgent;
 use threadline::{App, Tool, ToolContext, ToolError};
 
-use super::{begin, call, last_request, pass, say, scripted, seconds, told};
+use super::{DAY, bash, begin, call, last_request, pass, say, scripted, seconds, told};
 use crate::{assert_has, assert_lacks};
-
-const DAY: u64 = 24 * 3600;
 
 /// The addresses that the tool `ship` was given.
 #[derive(Clone, Default)]
@@ -110,8 +108,7 @@ async fn after_a_stop_the_address_is_gone_and_nothing_more_is_said() {
 async fn a_long_result_is_saved_whole() {
     let (agent, addresses) = shipping("", true).await;
     agent.mention("Ship it.").await;
-    let tail = serde_json::json!({ "command": "tail -c 7 $(find . -type f)" });
-    agent.script([threadline::testing::ModelReply::call("bash", tail)]);
+    agent.script([bash("tail -c 7 $(find . -type f)")]);
     assert_eq!(agent.post(&addresses.only(), &[], format!("{}the end", "line\n".repeat(190_000))).await, 200);
     assert_lacks(&told(&last_request(&agent)), "the end");
     assert_has(agent.tool_results().last().unwrap(), "the end");

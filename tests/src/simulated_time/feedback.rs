@@ -1,22 +1,17 @@
 //! Feedback buttons under replies, and the votes that they take.
 
-use std::sync::Arc;
-
-use threadline::testing::{ModelReply, ScriptedModel};
+use threadline::testing::ModelReply;
 use threadline_simulator::{Fault, Message, When, ids};
-use threadline_turn::Extensions;
 use threadline_turn::votes::Votes;
 
 use super::stack::Stack;
-use super::{say, seconds};
+use super::{answering, say, seconds};
 use crate::assert_fault_fired;
 
 const THUMBS: [&str; 2] = ["Good response", "Bad response"];
 
 async fn stack(toml: &str, reply: ModelReply) -> Stack {
-    let model = ScriptedModel::with(|_| say("Done."));
-    model.push(reply);
-    Stack::start(toml, Extensions::default().model(Arc::new(model))).await
+    Stack::start(toml, answering([reply]).1).await
 }
 
 async fn vote(stack: &Stack, user: &str, reply: &Message, label: &str) {

@@ -5,7 +5,7 @@ use threadline::hooks::Target;
 use threadline::{App, Approval, Hooks, Verdict};
 use threadline_simulator::{PairOrder, ids};
 
-use super::{Runs, call, click, last_request, say, scripted, told, whispers};
+use super::{Runs, bash, call, click, last_request, say, scripted, told, whispers};
 use crate::{assert_has, assert_lacks};
 
 #[tokio::test(start_paused = true)]
@@ -105,8 +105,6 @@ async fn clear_and_reset_forget_the_history_and_only_reset_forgets_the_files() {
             cx.post("Forgotten.").await?;
             Ok(Verdict::Drop)
         });
-        let bash =
-            |command: &str| threadline::testing::ModelReply::call("bash", json!({ "command": command }));
         let replies = [bash("echo kept > note"), say("Saved."), bash("cat note || echo gone")];
         let agent = scripted(App::new().hooks(hooks), "", replies).await;
         let thread = agent.mention("the old topic").await;

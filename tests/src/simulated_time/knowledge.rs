@@ -7,7 +7,7 @@ use threadline::App;
 use threadline::testing::{ModelReply, ScriptedModel, Setup, TestAgent};
 use threadline_simulator::ids;
 
-use super::{last_request, say};
+use super::{bash, history, say};
 use crate::{assert_has, assert_lacks};
 
 const LEAVE: &[u8] =
@@ -31,10 +31,6 @@ fn search(query: &str) -> ModelReply {
     ModelReply::call("search_knowledge", json!({ "query": query }))
 }
 
-fn history(agent: &TestAgent) -> String {
-    format!("{:?}", last_request(agent).history)
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_text_in_a_legacy_encoding_and_a_workbook_are_found_and_open_in_the_shell() {
     let agent = start(App::new(), "").await;
@@ -56,7 +52,7 @@ async fn a_guest_gets_the_documents_neither_by_searching_nor_from_a_members_turn
     let thread = agent.send(agent.slack.user(ids::ANA).mention(ids::GENERAL, "Leave?")).await;
     assert_has(&history(&agent), "28 days");
 
-    agent.script([search("leave"), ModelReply::call("bash", json!({ "command": "cat /knowledge/*" }))]);
+    agent.script([search("leave"), bash("cat /knowledge/*")]);
     agent.send(agent.slack.user(&guest).mention_in(&thread.opener, "And me?")).await;
     assert_has(&history(&agent), "is a guest of this organisation");
     assert_lacks(&history(&agent), "28 days");
@@ -79,7 +75,7 @@ async fn a_shared_channel_has_the_documents_only_if_its_tools_name_the_search() 
 #[tokio::test(start_paused = true)]
 async fn hiding_the_search_from_a_caller_hides_the_files_too() {
     let agent = start(App::new().tailor(|turn| turn.hide_tool("search_knowledge")), "").await;
-    agent.script([ModelReply::call("bash", json!({ "command": "cat /knowledge/leave.md" }))]);
+    agent.script([bash("cat /knowledge/leave.md")]);
     agent.mention("Leave?").await;
     assert_has(&history(&agent), "not available in this turn");
     assert_lacks(&history(&agent), "28 days");

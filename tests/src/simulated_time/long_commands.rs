@@ -9,11 +9,10 @@ use threadline::async_trait;
 use threadline::testing::{ModelReply, ScriptedModel};
 use threadline_machine::wire::{self, Answer, Ended, Request};
 use threadline_ports::{MachineId, MachineSpec, Machines, PortError};
-use threadline_turn::Extensions;
 use tokio::time::Instant;
 
 use super::stack::Stack;
-use super::{pass, say, seconds, told};
+use super::{answering, pass, say, seconds, told};
 use crate::assert_has;
 
 const TAKES: Duration = Duration::from_secs(3590);
@@ -76,10 +75,8 @@ impl Machines for StandIn {
 }
 
 async fn building() -> (Stack, ScriptedModel, Arc<StandIn>) {
-    let (model, machines) = (ScriptedModel::with(|_| say("Done.")), Arc::new(StandIn::default()));
-    model.push(ModelReply::call("bash", json!({ "command": "make", "timeout_seconds": 3600 })));
-    model.push(say("Started."));
-    let turn = Extensions::default().model(Arc::new(model.clone()));
+    let make = ModelReply::call("bash", json!({ "command": "make", "timeout_seconds": 3600 }));
+    let ((model, turn), machines) = (answering([make, say("Started.")]), Arc::new(StandIn::default()));
     let mut stack = Stack::start("[sandbox]\nbackend = \"machine\"", turn).await;
     stack.options.machines = Some(machines.clone());
     stack.restart().await;

@@ -48,6 +48,10 @@ use threadline::model::Entry;
 use threadline::testing::{ModelReply, ScriptedModel, SeenRequest, Setup, TestAgent, Thread};
 use threadline::{App, Tool};
 use threadline_simulator::{Message, ids};
+use threadline_turn::Extensions;
+
+/// In seconds.
+const DAY: u64 = 86_400;
 
 /// An agent with `toml` after its `[model]` table, and the subagents `researcher` and `reviewer`.
 fn setup(app: App, toml: &str, more_files: &[(&str, &str)]) -> Setup {
@@ -70,6 +74,15 @@ async fn scripted(app: App, toml: &str, replies: impl IntoIterator<Item = ModelR
     agent
 }
 
+/// The model of [`scripted`], for a test that starts the runtime itself.
+fn answering(replies: impl IntoIterator<Item = ModelReply>) -> (ScriptedModel, Extensions) {
+    let model = ScriptedModel::with(|_| say("Done."));
+    for reply in replies {
+        model.push(reply);
+    }
+    (model.clone(), Extensions::default().model(Arc::new(model)))
+}
+
 async fn ruled(
     app: App,
     toml: &str,
@@ -84,6 +97,10 @@ fn say(text: &str) -> ModelReply {
 
 fn call(tool: &str) -> ModelReply {
     ModelReply::call(tool, json!({}))
+}
+
+fn bash(command: &str) -> ModelReply {
+    ModelReply::call("bash", json!({ "command": command }))
 }
 
 fn seconds(count: u64) -> Duration {
@@ -135,6 +152,11 @@ fn told(request: &SeenRequest) -> String {
 
 fn last_request(agent: &TestAgent) -> SeenRequest {
     agent.model.requests().pop().expect("the model was asked")
+}
+
+/// The whole history in the last request, for searching.
+fn history(agent: &TestAgent) -> String {
+    format!("{:?}", last_request(agent).history)
 }
 
 /// Counts the calls of a tool that ran to their end.

@@ -14,11 +14,10 @@ use threadline_turn::Extensions;
 use threadline_turn::personal::PersonalData;
 
 use super::stack::Stack;
-use super::{Runs, call, pass, say, seconds, told};
+use super::{DAY, Runs, call, pass, say, seconds, told};
 use crate::{assert_has, assert_lacks};
 
 const STREET: &str = "12 Quokka Lane";
-const DAY: u64 = 86_400;
 
 /// The model repeats the address whenever it has been given it, and never says whose it is.
 async fn stack(toml: &str) -> (Stack, ScriptedModel) {

@@ -60,12 +60,8 @@ async fn a_saved_result_that_is_personal_opens_only_in_its_owners_turns() {
         agent.script([ModelReply::call("bash", read.clone())]);
         agent.send(agent.slack.user(person).mention_in(&thread.opener, "Show me.")).await;
         assert_eq!(agent.tool_results().pop().unwrap().contains("My salary"), may_read);
-        assert_eq!(prompt(&agent).contains("My salary"), may_read);
+        assert_eq!(history(&agent).contains("My salary"), may_read);
     }
-}
-
-fn prompt(agent: &TestAgent) -> String {
-    format!("{:?}", last_request(agent).history)
 }
 
 fn remember(scope: &str, text: &str) -> ModelReply {
@@ -86,13 +82,13 @@ async fn a_shared_channel_has_only_its_own_memory_and_the_model_is_told() {
     for person in [ids::ANA, ids::GUEST] {
         agent.script([call("recall"), remember("workspace", "Pay the partner double")]);
         agent.send(agent.slack.user(person).mention(ids::SHARED, "What do you know?")).await;
-        assert_has(&prompt(&agent), "people from another organisation read it");
-        assert_lacks(&prompt(&agent), "merger");
-        assert_lacks(&prompt(&agent), "leaving");
+        assert_has(&history(&agent), "people from another organisation read it");
+        assert_lacks(&history(&agent), "merger");
+        assert_lacks(&history(&agent), "leaving");
     }
     agent.mention("And here?").await;
-    assert_has(&prompt(&agent), "merger");
-    assert_lacks(&prompt(&agent), "double");
+    assert_has(&history(&agent), "merger");
+    assert_lacks(&history(&agent), "double");
 }
 
 #[tokio::test(start_paused = true)]
@@ -105,11 +101,11 @@ async fn each_turn_in_a_thread_has_only_the_memories_of_its_own_caller() {
     for (person, merger, leaving) in [(ids::BEN, true, false), (&guest, false, false), (ids::ANA, true, true)]
     {
         agent.send(agent.slack.user(person).mention_in(&thread.opener, "And now?")).await;
-        let prompt = prompt(&agent);
+        let history = history(&agent);
         assert_eq!(
-            (prompt.contains("merger"), prompt.contains("leaving")),
+            (history.contains("merger"), history.contains("leaving")),
             (merger, leaving),
-            "{person}: {prompt}"
+            "{person}: {history}"
         );
     }
 }
@@ -119,11 +115,11 @@ async fn a_forgotten_memory_leaves_the_threads_that_had_it() {
     let agent = remembering().await;
     let saved: Value = serde_json::from_str(&agent.tool_results()[0]).unwrap();
     let thread = agent.mention("Hello.").await;
-    assert_has(&prompt(&agent), "merger");
+    assert_has(&history(&agent), "merger");
     agent.script([ModelReply::call("forget", json!({ "id": saved["id"] }))]);
     agent.dm("Forget the date.").await;
     thread.mention("Hello again.").await;
-    assert_lacks(&prompt(&agent), "merger");
+    assert_lacks(&history(&agent), "merger");
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,15 +10,13 @@ use threadline_simulator::ids;
 use threadline_turn::Extensions;
 
 use super::stack::Stack;
-use super::{Runs, call, click, first, last_request, pass, say, scripted, seconds, whispers, work};
+use super::{
+    Runs, bash, call, click, first, history, last_request, pass, say, scripted, seconds, whispers, work,
+};
 use crate::{assert_has, assert_lacks, has_controls};
 
 async fn ben_says(agent: &TestAgent, thread: &Thread<'_>, text: &str) {
     agent.send(agent.slack.user(ids::BEN).mention_in(&thread.opener, text)).await;
-}
-
-fn whole(request: &SeenRequest) -> String {
-    format!("{:?}", request.history)
 }
 
 #[tokio::test(start_paused = true)]
@@ -148,7 +146,6 @@ async fn a_personal_result_and_the_file_made_from_it_stay_out_of_the_next_person
         context.mark_personal();
         Ok("salary 91000")
     });
-    let bash = |command: &str| ModelReply::call("bash", json!({ "command": command }));
     let replies = [
         call("payslip"),
         bash("echo 91000 > pay"),
@@ -160,8 +157,8 @@ async fn a_personal_result_and_the_file_made_from_it_stay_out_of_the_next_person
     let agent = scripted(App::new().tool(payslip), "", replies).await;
     let thread = agent.mention("save my pay").await;
     ben_says(&agent, &thread, "what does she earn?").await;
-    assert_lacks(&whole(&last_request(&agent)), "91000");
-    assert_has(&whole(&last_request(&agent)), "Saved.");
+    assert_lacks(&history(&agent), "91000");
+    assert_has(&history(&agent), "Saved.");
     thread.mention("read it back").await;
     assert_eq!(agent.tool_results().last().unwrap().trim(), "91000");
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use threadline::model::{
     Completion, Delta, Entry, Model, ModelError, ModelErrorKind, ModelRequest, Part, Stop,
 };
-use threadline::testing::{ModelReply, ScriptedModel};
+use threadline::testing::ModelReply;
 use threadline::{Approval, async_trait};
 use threadline_local::channels::CONNECTORS;
 use threadline_protocol::{ErrorId, Intake, digest, wire};
@@ -16,16 +16,8 @@ use threadline_turn::Extensions;
 use threadline_turn::archive::Archive;
 
 use super::stack::Stack;
-use super::{Runs, call, pass, say, seconds, told, work};
+use super::{DAY, Runs, answering, bash, call, pass, say, seconds, told, work};
 use crate::{assert_has, assert_lacks, error_id};
-
-const DAY: u64 = 86_400;
-
-fn answering(replies: impl IntoIterator<Item = ModelReply>) -> (ScriptedModel, Extensions) {
-    let model = ScriptedModel::with(|_| say("Done."));
-    replies.into_iter().for_each(|reply| _ = model.push(reply));
-    (model.clone(), Extensions::default().model(Arc::new(model)))
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_plain_turn_makes_at_most_19_aws_calls_and_an_ignored_message_3() {
@@ -138,7 +130,6 @@ async fn a_turn_of_thirty_steps_crosses_several_invocations_and_repeats_nothing(
 
 #[tokio::test(start_paused = true)]
 async fn history_and_files_outlive_every_expiry_while_the_session_is_in_use() {
-    let bash = |command: &str| ModelReply::call("bash", json!({ "command": command }));
     let (model, turn) = answering([bash("echo kept > note")]);
     let mut stack = Stack::start("[slack]\nthread_context = \"off\"", turn).await;
     let thread = stack.mention("the very first words").await;

@@ -6,7 +6,9 @@ use threadline::testing::{ModelReply, SeenRequest, TestAgent};
 use threadline::{App, Approval, Tool, ToolError};
 use threadline_simulator::{Fault, Message, When, ids};
 
-use super::{Runs, begin, call, first, last_request, pass, ruled, say, scripted, seconds, texts, told, work};
+use super::{
+    Runs, bash, begin, call, first, last_request, pass, ruled, say, scripted, seconds, texts, told, work,
+};
 use crate::{assert_each_has, assert_fault_fired, assert_has, assert_lacks, is_card, row_states};
 
 fn is_root(request: &SeenRequest) -> bool {
@@ -225,8 +227,7 @@ async fn a_later_turn_continues_a_subagent_by_its_id_on_a_fresh_card() {
 
 #[tokio::test(start_paused = true)]
 async fn the_twin_shares_the_workspace_and_a_subagent_has_its_own() {
-    let bash = |command: &str| ModelReply::call("bash", json!({ "command": command }));
-    let agent = ruled(App::new(), "", move |request| match request.last_results() {
+    let agent = ruled(App::new(), "", |request| match request.last_results() {
         [] if told(request) == "Read it." => bash("cat note || echo nothing"),
         [result] if told(request) == "Read it." => {
             say(&format!("I saw {}", result.text.lines().next().unwrap()))

@@ -13,7 +13,7 @@ use threadline_turn::Extensions;
 use threadline_turn::archive::{Archive, SpanKind, StepLine, Timeline};
 
 use super::stack::Stack;
-use super::{Runs, call, pass, say, told, work};
+use super::{Runs, answering, call, pass, say, told, work};
 use crate::{assert_has, assert_lacks, has_controls};
 
 async fn start(
@@ -21,9 +21,8 @@ async fn start(
     tool: Tool,
     replies: impl IntoIterator<Item = ModelReply>,
 ) -> (Stack, ScriptedModel) {
-    let model = ScriptedModel::with(|_| say("Done."));
-    replies.into_iter().for_each(|reply| _ = model.push(reply));
-    (Stack::start(toml, Extensions::default().model(Arc::new(model.clone())).tool(tool)).await, model)
+    let (model, turn) = answering(replies);
+    (Stack::start(toml, turn.tool(tool)).await, model)
 }
 
 /// Of the session that was active last.

@@ -15,10 +15,8 @@ use threadline_turn::usage::{Ledger, Line, Totals, day_of};
 
 use super::stack::Stack;
 use super::trace::timeline;
-use super::{Runs, call, pass, say, seconds, told, work};
+use super::{DAY, Runs, call, pass, say, seconds, told, work};
 use crate::{assert_has, assert_lacks};
-
-const DAY: u64 = 86_400;
 
 /// What a provider has reported, call by call.
 #[derive(Clone, Default)]

@@ -12,12 +12,8 @@ use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
 use super::stack::Stack;
-use super::{last_request, ruled, say, scripted};
+use super::{bash, last_request, ruled, say, scripted};
 use crate::assert_has;
-
-fn bash(command: &str) -> ModelReply {
-    ModelReply::call("bash", json!({ "command": command }))
-}
 
 fn send(path: &str) -> ModelReply {
     ModelReply::call("send_file", json!({ "path": path }))

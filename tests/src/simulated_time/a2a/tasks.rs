@@ -8,7 +8,7 @@ use threadline_protocol::SessionId;
 use threadline_turn::Extensions;
 
 use super::{PARTNER, Served, push_to, replies, state, status_text};
-use crate::simulated_time::{Runs, pass, say, seconds, work};
+use crate::simulated_time::{Runs, bash, pass, say, seconds, work};
 use crate::{assert_has, assert_lacks};
 
 async fn serve(replies: impl IntoIterator<Item = ModelReply>) -> Served {
@@ -110,7 +110,6 @@ async fn a_notification_is_retried_and_its_credentials_are_not_stored_in_the_cle
 
 #[tokio::test(start_paused = true)]
 async fn files_come_by_value_or_by_address_and_go_back_with_their_own_task() {
-    let bash = |command: &str| ModelReply::call("bash", json!({ "command": command }));
     let send = |path: &str| ModelReply::call("send_file", json!({ "path": path, "comment": "Both." }));
     let agent =
         serve([bash("cat attachments/*/a.txt attachments/*/moved.txt > both.txt"), send("both.txt")]).await;
