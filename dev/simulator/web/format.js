@@ -9,7 +9,6 @@ import { view } from "./store.js";
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit" });
 const DAY = new Intl.DateTimeFormat(undefined, { weekday: "long", month: "long", day: "numeric" });
-const COUNT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 /** @param {string} ts */
 export const clock = (ts) => CLOCK.format(Number(ts) * 1000);
@@ -19,9 +18,6 @@ export function day(ts) {
   const date = new Date(Number(ts) * 1000);
   return date.toDateString() === new Date().toDateString() ? "Today" : DAY.format(date);
 }
-
-/** @param {number} value */
-export const count = (value) => COUNT.format(value);
 
 /** @param {number} ms */
 export function duration(ms) {

@@ -14,7 +14,7 @@ const LABELS = {
 };
 
 /** @param {Task["status"]} status */
-export function mark(status) {
+function mark(status) {
   const glyph = status === "complete" ? icon("check") : status === "error" && icon("close");
   return h("span", { class: `mark ${status}`, role: "img", "aria-label": LABELS[status] }, glyph);
 }

@@ -14,8 +14,9 @@ use url::Url;
 use super::Outcome;
 use crate::Impossible;
 use crate::args::{Args, without_nulls};
+use crate::page::html::escape;
 use crate::slack::directory::Token;
-use crate::slack::{Slack, State, ids, mrkdwn};
+use crate::slack::{Slack, State, ids};
 
 const CODE_LIFETIME: Duration = Duration::from_secs(600);
 const TOKEN_LIFETIME: Duration = Duration::from_secs(12 * 3_600);
@@ -77,8 +78,7 @@ pub(super) async fn authorize(Shared(slack): Shared<Slack>, Query(query): Query<
         Ok(back) => back,
         Err(Impossible(why)) => return (StatusCode::BAD_REQUEST, why).into_response(),
     };
-    let [scope, back] = [query.text("scope").unwrap_or_default(), back.as_str()]
-        .map(|text| mrkdwn::escape(text).replace('"', "&quot;"));
+    let [scope, back] = [query.text("scope").unwrap_or_default(), back.as_str()].map(escape);
     let page = format!(
         "<!doctype html><meta charset=utf-8><title>Install the app</title>\
          <link rel=stylesheet href=/page/assets/base.css><main class=consent><h1>Install the app?</h1>\
