@@ -10,19 +10,16 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
 use serde::{Deserialize, Serialize};
-use threadline_net::aws::Aws;
 use threadline_ports::settings::required;
 use threadline_ports::{
-    Blobs, Clock, Expect, Finding, Item, Outgoing, PortError, Queue, Secrets, TRANSIENT_PREFIX, Table,
-    Update, random_token, settings,
+    Clock, Expect, Finding, Item, Outgoing, PortError, Queue, Secrets, TRANSIENT_PREFIX, Update,
+    random_token, settings,
 };
 use threadline_protocol::BlobKey;
 
+use crate::invoke::invocation;
 use crate::sdk::sdk_error;
-use crate::{
-    AwsTimers, DynamoDb, PresignedBlobs, S3Blobs, SECRET_ID, SecretsManager, SqsQueue, dynamodb_client,
-    sqs_client,
-};
+use crate::{PresignedBlobs, SECRET_ID, SecretsManager, SqsQueue, Stack};
 
 /// A queue message that every function drops unread.
 pub(crate) const MESSAGE: &str = r#"{"check":true}"#;
@@ -119,42 +116,43 @@ impl Role {
 type Failure = Box<dyn std::error::Error>;
 
 pub(crate) async fn permissions(role: Role) -> Vec<Finding> {
-    let aws = match Aws::from_settings(settings::optional) {
-        Ok(aws) => aws,
+    let stack = match Stack::from_env() {
+        Ok(stack) => stack,
         Err(error) => return vec![Finding::new("settings", Err::<&str, _>(error))],
     };
     let finding = async |need| {
-        let (step, attempt) = attempt(&aws, need);
+        let (step, attempt) = attempt(&stack, need);
         Finding::new(step, attempt.await.map(|()| "allowed"))
     };
     join_all(role.needs().into_iter().map(finding)).await
 }
 
-fn attempt(aws: &Aws, need: Need) -> (String, LocalBoxFuture<'_, Result<(), Failure>>) {
+fn attempt(stack: &Stack, need: Need) -> (String, LocalBoxFuture<'_, Result<(), Failure>>) {
     let noun = |setting: &str| setting.trim_end_matches("_URL").to_ascii_lowercase().replace('_', " ");
     match need {
-        Need::Secret => ("read its secret".into(), read_secret(aws).boxed_local()),
-        Need::Table(table) => (format!("use the {}", noun(table)), use_table(aws, table).boxed_local()),
-        Need::Send(queue) => (format!("send to the {}", noun(queue)), send(aws, queue).boxed_local()),
-        Need::Receive(queue) => (format!("take from the {}", noun(queue)), receive(aws, queue).boxed_local()),
-        Need::Invoke(name) => (format!("invoke the {}", noun(name)), invoke(aws, name).boxed_local()),
-        Need::Timers => ("set timers".into(), set_timers(aws).boxed_local()),
-        Need::WriteOverflow => ("store a large request".into(), write_overflow(aws).boxed_local()),
-        Need::ReadAndWriteBlobs => ("read and write files".into(), read_and_write(aws).boxed_local()),
-        Need::GrantBlobs => ("lend files to the sandbox".into(), grant_blobs(aws).boxed_local()),
-        Need::DeleteBlobs => ("delete files".into(), delete_blobs(aws).boxed_local()),
+        Need::Secret => ("read its secret".into(), read_secret(stack).boxed_local()),
+        Need::Table(table) => (format!("use the {}", noun(table)), use_table(stack, table).boxed_local()),
+        Need::Send(queue) => (format!("send to the {}", noun(queue)), send(stack, queue).boxed_local()),
+        Need::Receive(queue) => {
+            (format!("take from the {}", noun(queue)), receive(stack, queue).boxed_local())
+        }
+        Need::Invoke(name) => (format!("invoke the {}", noun(name)), invoke(stack, name).boxed_local()),
+        Need::Timers => ("set timers".into(), set_timers(stack).boxed_local()),
+        Need::WriteOverflow => ("store a large request".into(), write_overflow(stack).boxed_local()),
+        Need::ReadAndWriteBlobs => ("read and write files".into(), read_and_write(stack).boxed_local()),
+        Need::GrantBlobs => ("lend files to the sandbox".into(), grant_blobs(stack).boxed_local()),
+        Need::DeleteBlobs => ("delete files".into(), delete_blobs(stack).boxed_local()),
     }
 }
 
-async fn read_secret(aws: &Aws) -> Result<(), Failure> {
+async fn read_secret(stack: &Stack) -> Result<(), Failure> {
     // Without one, the secrets are in the environment.
     let Some(id) = settings::optional(SECRET_ID) else { return Ok(()) };
-    Ok(SecretsManager::new(aws, id, Clock::System).get("").await.map(drop)?)
+    Ok(SecretsManager::new(&stack.aws, id, Clock::System).get("").await.map(drop)?)
 }
 
-async fn use_table(aws: &Aws, setting: &'static str) -> Result<(), Failure> {
-    let table =
-        Table::new(DynamoDb { client: dynamodb_client(aws), name: required(setting)? }, Clock::System);
+async fn use_table(stack: &Stack, setting: &'static str) -> Result<(), Failure> {
+    let table = stack.table(setting)?;
     let (pk, sk) = (format!("check#{}", random_token()), "check");
     let expires = table.clock.now() + LEFTOVER_LIFETIME;
     table.put((&pk, sk), &(), Some(expires), Expect::Absent).await?;
@@ -166,20 +164,15 @@ async fn use_table(aws: &Aws, setting: &'static str) -> Result<(), Failure> {
     Ok(table.delete_partition(&pk).await?)
 }
 
-fn queue(aws: &Aws, setting: &'static str) -> Result<SqsQueue, Failure> {
-    Ok(SqsQueue { client: sqs_client(aws), url: required(setting)?, overflow: None })
-}
-
-async fn send(aws: &Aws, setting: &'static str) -> Result<(), Failure> {
+async fn send(stack: &Stack, setting: &'static str) -> Result<(), Failure> {
     // A group of its own, so that no check waits for an earlier one.
-    Ok(queue(aws, setting)?
-        .send(Outgoing { group: random_token(), dedup: None, body: MESSAGE.into() })
-        .await?)
+    let message = Outgoing { group: random_token(), dedup: None, body: MESSAGE.into() };
+    Ok(stack.queue(setting)?.send(message).await?)
 }
 
 /// Receiving would take a real message. A receipt that SQS never gave changes nothing, and is refused
 /// as invalid only to a caller who may use the queue.
-async fn receive(aws: &Aws, setting: &'static str) -> Result<(), Failure> {
+async fn receive(stack: &Stack, setting: &'static str) -> Result<(), Failure> {
     fn allowed<E>(operation: &'static str, error: Option<E>) -> Result<(), PortError>
     where
         E: ProvideErrorMetadata + std::error::Error,
@@ -188,7 +181,7 @@ async fn receive(aws: &Aws, setting: &'static str) -> Result<(), Failure> {
             |error: &E| matches!(error.code(), Some("ReceiptHandleIsInvalid" | "InvalidParameterValue"));
         error.filter(|error| !is_about_the_receipt(error)).map_or(Ok(()), |e| Err(sdk_error(operation, &e)))
     }
-    let SqsQueue { client, url, .. } = queue(aws, setting)?;
+    let SqsQueue { client, url, .. } = stack.queue(setting)?;
     let hide =
         client.change_message_visibility().queue_url(&url).receipt_handle("check").visibility_timeout(1);
     allowed("ChangeMessageVisibility", hide.send().await.err())?;
@@ -196,50 +189,38 @@ async fn receive(aws: &Aws, setting: &'static str) -> Result<(), Failure> {
     Ok(allowed("DeleteMessage", delete.send().await.err())?)
 }
 
-async fn invoke(aws: &Aws, setting: &'static str) -> Result<(), Failure> {
-    let url = format!("{}2015-03-31/functions/{}/invocations", aws.url("lambda"), required(setting)?);
-    let request =
-        aws.http.post(url).timeout(CALL_TIMEOUT).header("x-amz-invocation-type", "DryRun").body("{}");
-    Ok(aws.send("lambda", request).await.map(drop)?)
+async fn invoke(stack: &Stack, setting: &'static str) -> Result<(), Failure> {
+    let request = invocation(&stack.aws, &required(setting)?).timeout(CALL_TIMEOUT);
+    let request = request.header("x-amz-invocation-type", "DryRun").body("{}");
+    Ok(stack.aws.send("lambda", request).await.map(drop)?)
 }
 
-async fn set_timers(aws: &Aws) -> Result<(), Failure> {
-    let timers = AwsTimers {
-        aws: aws.clone(),
-        clock: Clock::System,
-        queue: queue(aws, TIMERS)?,
-        queue_arn: required("TIMERS_QUEUE_ARN")?,
-        schedule_group: required("SCHEDULE_GROUP")?,
-        scheduler_role_arn: required("SCHEDULER_ROLE_ARN")?,
-    };
+async fn set_timers(stack: &Stack) -> Result<(), Failure> {
+    let timers = stack.aws_timers()?;
     timers.delay(Duration::ZERO, MESSAGE.into()).await?;
     Ok(timers.schedule(timers.clock.now() + LEFTOVER_LIFETIME, MESSAGE).await?)
 }
 
-fn blobs(aws: &Aws) -> Result<S3Blobs, Failure> {
-    Ok(S3Blobs::new(aws, &required("BLOBS_BUCKET")?)?)
-}
-
 /// Always the same empty object, which the bucket expires.
-async fn write_overflow(aws: &Aws) -> Result<(), Failure> {
-    Ok(blobs(aws)?.put(&BlobKey::new(format!("{TRANSIENT_PREFIX}queue/check")), Bytes::new()).await?)
+async fn write_overflow(stack: &Stack) -> Result<(), Failure> {
+    Ok(stack.blobs()?.put(&BlobKey::new(format!("{TRANSIENT_PREFIX}queue/check")), Bytes::new()).await?)
 }
 
-async fn read_and_write(aws: &Aws) -> Result<(), Failure> {
-    write_overflow(aws).await?;
+async fn read_and_write(stack: &Stack) -> Result<(), Failure> {
+    write_overflow(stack).await?;
     // A blob that is absent takes two permissions to miss: reading, and listing.
-    Ok(blobs(aws)?.get(&BlobKey::new("sessions/check/absent")).await.map(drop)?)
+    Ok(stack.blobs()?.get(&BlobKey::new("sessions/check/absent")).await.map(drop)?)
 }
 
-async fn delete_blobs(aws: &Aws) -> Result<(), Failure> {
-    let (blobs, folder) = (blobs(aws)?, format!("{TRANSIENT_PREFIX}check/{}/", random_token()));
+async fn delete_blobs(stack: &Stack) -> Result<(), Failure> {
+    let (blobs, folder) = (stack.blobs()?, format!("{TRANSIENT_PREFIX}check/{}/", random_token()));
     blobs.put(&BlobKey::new(format!("{folder}empty")), Bytes::new()).await?;
     Ok(blobs.delete_prefix(&folder).await?)
 }
 
 /// Uses the signed addresses as the sandbox would, with no credentials.
-async fn grant_blobs(aws: &Aws) -> Result<(), Failure> {
-    let (blobs, folder) = (blobs(aws)?, format!("{TRANSIENT_PREFIX}check/{}/", random_token()));
+async fn grant_blobs(stack: &Stack) -> Result<(), Failure> {
+    let (blobs, folder) = (stack.blobs()?, format!("{TRANSIENT_PREFIX}check/{}/", random_token()));
     let key = BlobKey::new(format!("{folder}granted"));
     let (grant, holder) = (blobs.grant(vec![key.clone()], folder)?, PresignedBlobs::default());
     holder.put(&grant, &key, Bytes::from_static(b"check")).await?;

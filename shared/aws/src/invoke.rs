@@ -17,11 +17,14 @@ pub struct LambdaInvoke {
     pub function: String,
 }
 
+pub(crate) fn invocation(aws: &Aws, function: &str) -> reqwest::RequestBuilder {
+    aws.http.post(format!("{}2015-03-31/functions/{function}/invocations", aws.url("lambda")))
+}
+
 #[async_trait]
 impl Invoke for LambdaInvoke {
     async fn invoke(&self, payload: String) -> Result<Bytes, PortError> {
-        let url = format!("{}2015-03-31/functions/{}/invocations", self.aws.url("lambda"), self.function);
-        let request = self.aws.http.post(url).timeout(CALL_TIMEOUT).body(payload);
+        let request = invocation(&self.aws, &self.function).timeout(CALL_TIMEOUT).body(payload);
         let (headers, body) = self.aws.send("lambda", request).await.map_err(AwsError::during("Invoke"))?;
         if headers.contains_key("x-amz-function-error") {
             // The body may quote a panic's message, which may quote anything.

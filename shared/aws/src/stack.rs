@@ -24,7 +24,7 @@ pub const SECRET_ID: &str = "THREADLINE_SECRET_ID";
 
 /// Building a port makes no call.
 pub struct Stack {
-    aws: Aws,
+    pub(crate) aws: Aws,
     sqs: aws_sdk_sqs::Client,
     blobs: Option<Arc<dyn Blobs>>,
 }
@@ -54,14 +54,18 @@ impl Stack {
     }
 
     pub fn timers(&self) -> Result<Arc<dyn Timers>, SettingError> {
-        Ok(Arc::new(AwsTimers {
+        Ok(Arc::new(self.aws_timers()?))
+    }
+
+    pub(crate) fn aws_timers(&self) -> Result<AwsTimers, SettingError> {
+        Ok(AwsTimers {
             aws: self.aws.clone(),
             clock: Clock::System,
             queue: self.queue("TIMERS_QUEUE_URL")?,
             queue_arn: required("TIMERS_QUEUE_ARN")?,
             schedule_group: required("SCHEDULE_GROUP")?,
             scheduler_role_arn: required("SCHEDULER_ROLE_ARN")?,
-        }))
+        })
     }
 
     /// `setting` holds the function's name.
