@@ -46,6 +46,24 @@ fn belongs_to_the_runtime(name: &str, channels: KnownChannels<'_>) -> bool {
         || of_the_turn_function.iter().any(|own| own.eq_ignore_ascii_case(name))
 }
 
+impl Field<'_> {
+    /// The name in a value that is one `${NAME}` and nothing else.
+    pub(crate) fn secret_name(&self, example: &str) -> Option<String> {
+        let refusal = format!("must name a secret, as in `${{{example}}}`; put the value itself in .env");
+        self.secret_name_or(&refusal)
+    }
+
+    /// As [`Field::secret_name`], with these words for any other value.
+    pub(crate) fn secret_name_or(&self, refusal: &str) -> Option<String> {
+        let text = self.text()?;
+        if let Some(problem) = reference_problem(&text, self.channels()) {
+            return self.reject(problem);
+        }
+        let name = secret_names(&text).find(|name| text == format!("${{{name}}}"));
+        name.map(str::to_owned).or_else(|| self.reject(refusal))
+    }
+}
+
 /// For each of ingress's settings that lists callers, the name of each caller's secret.
 #[derive(Clone, Default)]
 struct CallerTokens(BTreeMap<&'static str, BTreeMap<String, String>>);

@@ -18,7 +18,7 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(24 * 3600);
 pub(super) fn is_remote(folder: &Folder, report: &Report) -> bool {
     let mentions_key =
         |bytes: &[u8]| bytes.windows(KEY.len()).any(|it| it.eq_ignore_ascii_case(KEY.as_bytes()));
-    let file = folder.files.values().find(|file| file.name().eq_ignore_ascii_case("agent.toml"));
+    let file = folder.files_named("agent.toml").next();
     // The file's faults are reported when it is read in earnest.
     let unheard = Report::new(report.channels());
     let Some(file) = file.filter(|file| mentions_key(&file.bytes)) else { return false };

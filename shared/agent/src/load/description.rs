@@ -66,8 +66,9 @@ pub(super) fn check(connection: &Connection, table: &Table<'_>) {
     }
     let allow = connection.allow.as_deref().unwrap_or_default();
     for (key, patterns) in [("allow", allow), ("read_only", &connection.read_only)] {
+        let Some(field) = table.get(key) else { continue };
         let unmatched = patterns.iter().filter(|pattern| !names().any(|name| pattern.matches(name)));
-        for (NamePattern(pattern), field) in unmatched.zip(table.get(key).into_iter().cycle()) {
+        for NamePattern(pattern) in unmatched {
             let hint = match nearest(pattern, names()) {
                 Some(name) => format!("did you mean `{name}`?"),
                 None => format!("they have names such as {}", quoted(names().next().unwrap_or_default())),

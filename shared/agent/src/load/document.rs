@@ -120,6 +120,16 @@ impl<'a> Markdown<'a> {
         })
     }
 
+    /// As [`Markdown::parse`], for a file whose body is what the agent is asked to do.
+    pub(super) fn parse_prompt(file: &'a File, report: &Report) -> Option<Self> {
+        let markdown = Self::parse(file, report)?;
+        if markdown.body.is_empty() {
+            let message = "has no prompt; write what the agent should do below the front matter";
+            report.add(&file.path, None, message);
+        }
+        Some(markdown)
+    }
+
     /// The default when there is none.
     pub(super) fn front_matter<T: DeserializeOwned + Default>(&self, report: &Report) -> Option<T> {
         let Some(yaml) = &self.front_matter else { return Some(T::default()) };

@@ -240,8 +240,8 @@ fn read_documents(agent: &Folder, report: &Report, into: &mut BTreeMap<String, D
         let settings = Tree::of(&node, Origin::Agent);
         into.insert(file.path.clone(), Document { settings, prompt, is_changed: false });
     };
-    let own = agent.files.values().filter(|file| file.name().eq_ignore_ascii_case("agent.toml"));
-    for file in own.chain(files_in("tools").filter(|file| has_end(file, ".toml"))) {
+    for file in agent.files_named("agent.toml").chain(files_in("tools").filter(|file| has_end(file, ".toml")))
+    {
         parse_toml(file, report).into_iter().for_each(|node| add(file, node, None));
     }
     for file in files_in("schedules").chain(files_in("webhooks")).filter(|file| has_end(file, ".md")) {

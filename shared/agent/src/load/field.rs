@@ -36,7 +36,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// `DirectMessage`, `direct_message` and `direct-message` are one word.
-fn same_word(a: &str, b: &str) -> bool {
+pub(super) fn same_word(a: &str, b: &str) -> bool {
     let letters = |word: &str| word.replace(['-', '_', ' '], "").to_ascii_lowercase();
     letters(a) == letters(b)
 }

@@ -256,9 +256,13 @@ impl Folder {
         self.path.rsplit('/').nth(1).unwrap_or_default()
     }
 
+    pub(super) fn files_named(&self, name: &'static str) -> impl Iterator<Item = &File> {
+        self.files.values().filter(move |file| file.name().eq_ignore_ascii_case(name))
+    }
+
     /// `purpose` tells the author what a missing file is for.
-    pub(super) fn required_file(&self, name: &str, purpose: &str, report: &Report) -> Option<&File> {
-        let mut matches = self.files.values().filter(|file| file.name().eq_ignore_ascii_case(name));
+    pub(super) fn required_file(&self, name: &'static str, purpose: &str, report: &Report) -> Option<&File> {
+        let mut matches = self.files_named(name);
         let file = matches.next();
         match (file, matches.next()) {
             (None, _) => report.add(&format!("{}{name}", self.path), None, format!("is missing; {purpose}")),

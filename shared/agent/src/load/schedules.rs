@@ -30,10 +30,7 @@ pub(super) fn read(folder: &Folder, agent: &Agent, report: &Report) -> Vec<Sched
 }
 
 fn schedule(name: &str, file: &File, agent: &Agent, report: &Report) -> Option<Schedule> {
-    let markdown = Markdown::parse(file, report)?;
-    if markdown.body.is_empty() {
-        report.add(&file.path, None, "has no prompt; write what the agent should do below the front matter");
-    }
+    let markdown = Markdown::parse_prompt(file, report)?;
     Field::root(&markdown.settings(report)?, file, report).table(|table| {
         let cron =
             table.require("cron", "\"0 9 * * 1-5\", in front matter between `---` lines").and_then(cron);

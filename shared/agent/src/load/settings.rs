@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use threadline_ports::secret_names;
 use threadline_protocol::RequestRoute;
 
 use super::field::{Field, Table};
-use crate::secrets::reference_problem;
 use crate::{Agent, HostPattern, ModelConfig, Provider, TurnsConfig};
 
 pub(super) const ROUTES: &[(&str, RequestRoute)] =
@@ -70,13 +68,7 @@ pub(super) fn model(table: &Table<'_>, inherited: Option<&ModelConfig>) -> Model
 
 /// The `NAME` of a value that is `${NAME}` and nothing else.
 pub(super) fn secret_name(field: &Field<'_>) -> Option<String> {
-    let text = field.text()?;
-    if let Some(problem) = reference_problem(&text, field.channels()) {
-        return field.reject(problem);
-    }
-    let name = secret_names(&text).next().filter(|name| text == format!("${{{name}}}"));
-    name.map(str::to_owned)
-        .or_else(|| field.reject("must name a secret, as in \"${MY_KEY}\", and never hold it"))
+    field.secret_name_or("must name a secret, as in \"${MY_KEY}\", and never hold it")
 }
 
 pub(super) fn turns(table: &Table<'_>) -> TurnsConfig {

@@ -4,7 +4,7 @@
 //! a deployed function leaves out.
 
 use super::document::{Content, Node, parse_toml};
-use super::field::quoted;
+use super::field::{quoted, same_word};
 use super::files::{FOLDERS, File, Folder};
 use super::report::{Report, nearest};
 use crate::secrets::has_misspelt_reference;
@@ -16,9 +16,8 @@ const FILE_READING_TOOLS: [&str; 4] = ["bash", "grep", "read_file", "search_know
 
 pub(super) fn find(folder: &Folder, agent: &Agent, report: &Report) {
     let mut named_files = Vec::new();
-    let settings = folder.files.values().filter(|file| file.name().eq_ignore_ascii_case("agent.toml"));
     let tools = folder.folders_named("tools").flat_map(|tools| tools.named_files("toml", report));
-    for file in settings.chain(tools.map(|(_, file)| file)) {
+    for file in folder.files_named("agent.toml").chain(tools.map(|(_, file)| file)) {
         let Some(root) = parse_toml(file, report) else { continue };
         let mut values = Vec::new();
         collect_values(&root, &[], &mut values);
@@ -57,8 +56,7 @@ impl Value {
 
     /// Whether this is `[tools] enable` naming the tool, in any of the spellings that the key takes.
     fn enables(&self, tool: &str) -> bool {
-        let letters = |name: &str| name.replace(['-', '_', ' '], "").to_ascii_lowercase();
-        self.keys == ["tools", "enable"] && letters(&self.text) == letters(tool)
+        self.keys == ["tools", "enable"] && same_word(&self.text, tool)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use threadline_ports::secret_names;
 use threadline_ports::webhook::{Scheme, setting_name};
 
 use super::document::Markdown;
@@ -10,7 +9,6 @@ use super::field::{Field, Table};
 use super::files::{File, Folder};
 use super::report::Report;
 use super::target;
-use crate::secrets::reference_problem;
 use crate::{Agent, Webhook};
 
 const MAX_NAME_BYTES: usize = 64;
@@ -43,10 +41,7 @@ fn is_name_character(c: char) -> bool {
 }
 
 fn webhook(name: &str, file: &File, agent: &Agent, report: &Report) -> Option<Webhook> {
-    let markdown = Markdown::parse(file, report)?;
-    if markdown.body.is_empty() {
-        report.add(&file.path, None, "has no prompt; write what the agent should do below the front matter");
-    }
+    let markdown = Markdown::parse_prompt(file, report)?;
     Field::root(&markdown.settings(report)?, file, report).table(|table| {
         let secret = table.require("secret", "${PAGER_SECRET}, in front matter between `---` lines");
         let secret = secret.and_then(|field| field.secret_name("PAGER_SECRET"));
@@ -62,20 +57,6 @@ fn webhook(name: &str, file: &File, agent: &Agent, report: &Report) -> Option<We
             prompt: markdown.body,
         })
     })
-}
-
-impl Field<'_> {
-    /// The name in a value that is one `${NAME}` and nothing else.
-    pub(crate) fn secret_name(&self, example: &str) -> Option<String> {
-        let text = self.text()?;
-        if let Some(problem) = reference_problem(&text, self.channels()) {
-            return self.reject(problem);
-        }
-        let name = secret_names(&text).find(|name| text == format!("${{{name}}}"));
-        name.map(str::to_owned).or_else(|| {
-            self.reject(format!("must name a secret, as in `${{{example}}}`; put the value itself in .env"))
-        })
-    }
 }
 
 fn scheme(table: &Table<'_>) -> Scheme {
