@@ -3,7 +3,7 @@ use std::fs;
 use tempfile::TempDir;
 use threadline_agent::{Agent, LoadError, Provider, environment_names, read_folder};
 
-use crate::{SETTINGS, TOOL};
+use crate::{SETTINGS, TOOL, on_disk};
 
 const AGENT: &str = "name = 'Ops'\n\
     [model]\nprovider = 'openai'\nname = 'big'\napi_key = '${LIVE_KEY}'\n\
@@ -12,8 +12,7 @@ const AGENT: &str = "name = 'Ops'\n\
     [memory]\n";
 
 fn folder(staging: &str) -> TempDir {
-    let dir = TempDir::new().unwrap();
-    let files = [
+    on_disk([
         ("agent.toml", AGENT),
         ("instructions.md", "Help."),
         ("tools/deploy.toml", TOOL),
@@ -22,12 +21,7 @@ fn folder(staging: &str) -> TempDir {
         ("subagents/helper/instructions.md", "Help."),
         ("subagents/helper/tools/deploy.toml", TOOL),
         ("Environments/Staging.toml", staging),
-    ];
-    for (path, text) in files {
-        fs::create_dir_all(dir.path().join(path).parent().unwrap()).unwrap();
-        fs::write(dir.path().join(path), text).unwrap();
-    }
-    dir
+    ])
 }
 
 /// The agent as `dev` runs it, once it is known that a function would get the same from its bundle.

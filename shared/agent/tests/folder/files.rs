@@ -1,8 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::SETTINGS;
-use super::{MODEL, TOOL, assert_problem, load};
+use super::{MODEL, SETTINGS, TOOL, assert_problem, load, on_disk};
 use threadline_agent::{Agent, read_folder};
 
 const FILES: [(&str, &str); 5] = [
@@ -14,13 +13,7 @@ const FILES: [(&str, &str); 5] = [
 ];
 
 pub(crate) fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
-    let dir = tempfile::tempdir().unwrap();
-    for (path, text) in FILES.iter().chain(files) {
-        let path = dir.path().join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    dir
+    on_disk(FILES.iter().chain(files).copied())
 }
 
 #[track_caller]

@@ -3,7 +3,7 @@ use std::fs;
 use threadline_agent::{Agent, Bundle, read_folder};
 
 use super::files::folder;
-use super::{MODEL, SETTINGS, assert_problem, load};
+use super::{MODEL, SETTINGS, assert_problem, load, on_disk};
 
 const FILES: [(&str, &str); 7] = [
     ("Knowledge/hr/leave.md", "All have 28 days of leave."),
@@ -37,11 +37,7 @@ fn a_bundle_has_one_file_for_each_folder_and_it_holds_the_text_of_documents() {
     let bundle = Bundle::of(read_folder(folder(&FILES)).unwrap(), |_| Ok("Soup".into())).unwrap();
     let indexes: Vec<_> = bundle.indexes.iter().map(|(path, _)| path).collect();
     assert_eq!(indexes, ["Knowledge/.threadline-index", "subagents/it/knowledge/.threadline-index"]);
-    let dir = tempfile::tempdir().unwrap();
-    for (path, bytes) in bundle.files.iter().chain(&bundle.indexes) {
-        fs::create_dir_all(dir.path().join(path).parent().unwrap()).unwrap();
-        fs::write(dir.path().join(path), bytes).unwrap();
-    }
+    let dir = on_disk(bundle.files.iter().chain(&bundle.indexes).cloned());
     let agent = Agent::load_deployed(&dir, SETTINGS).unwrap();
     assert_eq!([found(&agent, "soup"), found(&agent.subagents["it"], "vpn")], [["menu.pdf"], ["vpn.md"]]);
 }

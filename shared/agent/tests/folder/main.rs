@@ -13,13 +13,25 @@ mod settings;
 mod warnings;
 mod webhooks;
 
-use threadline_agent::KnownChannels;
-use threadline_agent::{Agent, LoadError};
+use std::fs;
+
+use tempfile::TempDir;
+use threadline_agent::{Agent, KnownChannels, LoadError};
 
 const SETTINGS: KnownChannels<'static> =
     &[&threadline_slack::SlackSettings, &threadline_telegram::TelegramSettings, &threadline_a2a::A2aSettings];
 const MODEL: &str = "[model]\nprovider = \"demo\"\n";
 const TOOL: &str = "description = \"Deploy.\"\nurl = \"https://ops.example.com/deploy\"\n";
+
+fn on_disk(files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>) -> TempDir {
+    let dir = TempDir::new().unwrap();
+    for (path, content) in files {
+        let path = dir.path().join(path.as_ref());
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+    dir
+}
 
 /// The smallest agent, with these files added or replaced.
 fn try_load(files: &[(&str, &str)]) -> Result<Agent, LoadError> {

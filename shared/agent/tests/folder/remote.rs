@@ -1,7 +1,7 @@
 use serde_json::json;
 use threadline_agent::Agent;
 
-use super::{MODEL, SETTINGS, try_load};
+use super::{MODEL, SETTINGS, on_disk, try_load};
 
 const API: &str = r##"{"openapi": "3.0.0", "paths": {"/a": {
     "get": {"operationId": "getOrder"}, "put": {"operationId": "putOrder", "requestBody": {"$ref": "#/no"}}}}}"##;
@@ -87,7 +87,6 @@ fn only_the_allowed_operations_that_cannot_be_called_are_reported() {
 
 #[test]
 fn a_deployed_agent_loads_without_touching_a_description_of_any_size() {
-    let dir = tempfile::tempdir().unwrap();
     let connection =
         |name, file| format!("[connections.{name}]\nurl = 'https://a.example.com'\nopenapi = '{file}'\n");
     let settings = format!(
@@ -95,20 +94,16 @@ fn a_deployed_agent_loads_without_touching_a_description_of_any_size() {
         connection("a", "apis/huge.json"),
         connection("b", "../../api.json")
     );
-    std::fs::create_dir_all(dir.path().join("subagents/buyer/apis")).unwrap();
-    for (path, text) in [
+    let huge = "subagents/buyer/apis/huge.json";
+    let dir = on_disk([
         ("agent.toml", "[model]\nprovider = 'demo'"),
         ("instructions.md", "Help."),
         ("api.json", API),
-        ("subagents/buyer/agent.toml", &settings),
+        ("subagents/buyer/agent.toml", settings.as_str()),
         ("subagents/buyer/instructions.md", "Buy."),
-    ] {
-        std::fs::write(dir.path().join(path), text).unwrap();
-    }
-    std::fs::File::create(dir.path().join("subagents/buyer/apis/huge.json"))
-        .unwrap()
-        .set_len(60 << 20)
-        .unwrap();
+        (huge, ""),
+    ]);
+    std::fs::File::create(dir.path().join(huge)).unwrap().set_len(60 << 20).unwrap();
 
     let agent = Agent::load_deployed(dir.path(), SETTINGS).unwrap();
     let paths: Vec<_> = agent.openapi_connections().into_iter().map(|(_, file)| &file.path).collect();
