@@ -1,6 +1,7 @@
 //! Loading folders, with the channels that Threadline ships.
 
 mod delegation;
+mod deploy;
 mod environments;
 mod files;
 mod knowledge;
