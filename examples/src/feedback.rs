@@ -64,5 +64,6 @@ mod tests {
         let agent = agent().await;
         agent.slack.inject("chat.postMessage", Fault::StoredThenDropped, When::Next(1));
         assert_eq!(agent.mention("What is the answer?").await.messages().len(), 1);
+        assert!(agent.slack.calls("chat.postMessage")[0].fault.is_some());
     }
 }

@@ -116,11 +116,12 @@ async fn a_near_timer_is_a_delay_and_a_far_one_an_early_schedule_that_deletes_it
 
 #[tokio::test]
 async fn a_blob_call_is_tried_again_and_a_refusal_is_not_taken_for_absence() {
-    let (aws, _) = aws_answering([(503, json!({})), (200, json!(7)), (403, json!({}))]).await;
+    let (aws, requests) = aws_answering([(503, json!({})), (200, json!(7)), (403, json!({}))]).await;
     let blobs = S3Blobs::new(&aws, "bucket").unwrap();
     assert_eq!(blobs.get(&BlobKey::new("k")).await.unwrap().unwrap(), "7");
     assert!(blobs.get(&BlobKey::new("k")).await.is_err());
     assert!(blobs.get(&BlobKey::new("a/../k")).await.is_err());
+    assert_eq!(requests.lock().unwrap().len(), 3, "a key with `..` is never sent");
 }
 
 #[tokio::test]

@@ -289,10 +289,12 @@ async fn a_silence_that_would_end_a_sentence_is_allowed_inside_a_call() {
         let mut server =
             Server::start(provider, Answer::stream(events).ending(End::Pause(stall_timeout * 2, 1))).await;
         server.config.stall_timeout = stall_timeout;
+        let start = std::time::Instant::now();
         assert_eq!(
             Ask::hello().send(&*server.model().await).await.unwrap().parts,
             [call("c1", "deploy", json!({}))]
         );
+        assert!(start.elapsed() > stall_timeout);
     };
     futures::future::join_all(PROVIDERS.map(with_silent_call)).await;
 }
