@@ -10,8 +10,6 @@ mod script;
 mod spreadsheet;
 mod surroundings;
 mod templates;
-#[cfg(test)]
-mod tests;
 
 use std::collections::HashMap;
 

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp, civil};
 use serde_json::{Value, json};
 
-use super::script::{Scene, quote, say};
+use super::script::{Scene, quote, say, words};
 use crate::Reply;
 
 const WEEKDAYS: [&str; 7] = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
@@ -80,13 +80,6 @@ fn described(schedule: &Value) -> String {
         local.map_or_else(|| field("next").to_owned(), |at| at.strftime("%A %-d %B at %H:%M").to_string());
     let again = if schedule["cron"].is_string() { ", and repeating" } else { "" };
     format!("**{next}** ({}{again})", field("timezone"))
-}
-
-fn words(text: &str) -> Vec<String> {
-    text.split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect()
 }
 
 fn number_after(words: &[String], cue: &str) -> Option<i64> {

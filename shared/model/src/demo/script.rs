@@ -91,9 +91,8 @@ pub(super) fn reply(request: ModelRequest<'_>) -> Reply {
             "Two risks stand out. Nobody has tested a rollback, and the cost at peak load is a guess.",
         );
     }
-    let words = ask.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let words = format!(" {} ", words.collect::<Vec<_>>().join(" ").to_lowercase());
-    let cued = |cues: &[&str]| cues.iter().any(|cue| words.contains(&format!(" {cue} ")));
+    let spaced = format!(" {} ", words(ask).join(" "));
+    let cued = |cues: &[&str]| cues.iter().any(|cue| spaced.contains(&format!(" {cue} ")));
     if let Some(reply) = templates::reply(&scene, cued) {
         return reply;
     }
@@ -144,6 +143,16 @@ pub(super) fn code_block(text: &str) -> String {
     format!("```\n{}\n```", clip(text.trim_end(), 2000).replace("```", "'''"))
 }
 
+/// A call that was refused has failed too, though its result is no error.
+pub(super) fn has_failed(result: &ToolResult) -> bool {
+    result.is_error || result.text.starts_with("Not run")
+}
+
+pub(super) fn words(text: &str) -> Vec<String> {
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(str::to_lowercase).collect()
+}
+
 impl Scene<'_> {
     pub(super) fn offers(&self, tool: &str) -> bool {
         self.request.tools.iter().any(|spec| spec.name == tool)
@@ -166,7 +175,7 @@ impl Scene<'_> {
 
     /// As [`Self::use_tool`], but `then` hears only of a success. A failure or a refusal is passed on as it is.
     pub(super) fn use_tool_for(&self, tool: &str, input: Value, then: impl Fn(&str) -> String) -> Reply {
-        self.use_tool(tool, input, |result| match result.is_error || result.text.starts_with("Not run") {
+        self.use_tool(tool, input, |result| match has_failed(result) {
             true => format!("That didn't happen.\n\n> {}", quote(&result.text)),
             false => then(&result.text),
         })
@@ -242,11 +251,9 @@ fn approval(scene: &Scene<'_>) -> Reply {
     // Each note gets a new name, since a file that was not read cannot be replaced.
     let path = format!("note-{}.md", scene.reading.earlier.len() + 1);
     let input = json!({"path": path, "content": "Ship the release on Thursday.\n"});
-    scene.use_tool("write_file", input, |result| {
-        match result.is_error || result.text.starts_with("Not run") {
-            true => format!("I didn't save the note.\n\n> {}", quote(&result.text)),
-            false => format!("Saved as `{path}` in this thread's workspace."),
-        }
+    scene.use_tool("write_file", input, |result| match has_failed(result) {
+        true => format!("I didn't save the note.\n\n> {}", quote(&result.text)),
+        false => format!("Saved as `{path}` in this thread's workspace."),
     })
 }
 

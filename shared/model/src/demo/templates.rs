@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use threadline_protocol::history::ToolResult;
 
 use super::reading::attachments;
-use super::script::{PAUSE, Scene, quote, say};
+use super::script::{PAUSE, Scene, has_failed, quote, say};
 use super::spreadsheet;
 use crate::Reply;
 
@@ -39,10 +39,6 @@ pub(super) fn reply(scene: &Scene<'_>, cued: impl Fn(&[&str]) -> bool) -> Option
 
 fn call(tool: &str, input: Value) -> Reply {
     Reply::call(tool, input).after(PAUSE)
-}
-
-fn has_failed(result: &ToolResult) -> bool {
-    result.is_error || result.text.starts_with("Not run")
 }
 
 fn json_of(result: &ToolResult) -> Value {

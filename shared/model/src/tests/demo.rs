@@ -32,14 +32,8 @@ fn saying(text: &str) -> Ask {
 /// Takes a step, and answers each of its calls with `output`.
 async fn step(ask: &mut Ask, output: &str) -> Completion {
     let completion = ask.send(&Demo).await.unwrap();
-    let answer = |call: &threadline_protocol::history::ToolCall| ToolResult {
-        owner: None,
-        from_outside: false,
-        call: call.id.clone(),
-        text: output.into(),
-        is_error: false,
-    };
-    let results: Vec<_> = completion.calls().map(answer).collect();
+    let results: Vec<_> =
+        completion.calls().map(|call| ToolResult::new(call.id.clone(), output, false)).collect();
     ask.history.push(Entry::Assistant(completion.parts.clone()));
     ask.history.extend((!results.is_empty()).then_some(Entry::Results(results)));
     completion

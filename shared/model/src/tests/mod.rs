@@ -1,6 +1,7 @@
 mod anthropic;
 mod bedrock;
 mod demo;
+mod demo_calls;
 mod every_provider;
 mod live;
 mod openai;

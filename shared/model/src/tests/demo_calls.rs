@@ -1,34 +1,23 @@
-use std::collections::HashMap;
+//! The calls that the demo model makes, and what it says when no person has just spoken.
 
 use serde_json::{Value, json};
-use threadline_protocol::history::{Completion, Entry, ToolResult, ToolSpec, UserEntry, words};
+use threadline_protocol::history::{Completion, Entry, words};
 
-use super::{Demo, prompts};
-use crate::{Model, ModelRequest};
+use super::{Ask, result, tool, user};
+use crate::demo::{Demo, prompts};
 
 const ANA: &str = r#" sender="U0ANA" time="2027-01-31T23:30:00+01:00" sender_name="Ana Ortiz""#;
 const TOOLS: &str = "schedule_create schedule_list schedule_cancel slack_read_channel slack_read_thread \
     slack_search search_knowledge workflow connection_execute no_reply stock";
 
 fn message(attributes: &str, text: &str) -> Entry {
-    Entry::User(UserEntry::text(format!("<message{attributes}>\n{text}\n</message>")))
+    user(&format!("<message{attributes}>\n{text}\n</message>"))
 }
 
 /// Has the demo take a step, which is added to the history.
 async fn step(history: &mut Vec<Entry>) -> Completion {
-    let spec =
-        |name: &str| ToolSpec { name: name.into(), description: String::new(), input_schema: json!({}) };
-    let tools: Vec<_> = TOOLS.split(' ').map(spec).collect();
-    let files = HashMap::new();
-    let request = ModelRequest {
-        model: "demo",
-        instructions: "",
-        history,
-        tools: &tools,
-        web_search: false,
-        files: &files,
-    };
-    let completion = Demo.complete(request, &|_| {}).await.unwrap();
+    let ask = Ask { tools: TOOLS.split(' ').map(tool).collect(), ..Ask::new(history.clone()) };
+    let completion = ask.send(&Demo).await.unwrap();
     history.push(Entry::Assistant(completion.parts.clone()));
     completion
 }
@@ -100,14 +89,7 @@ async fn an_alert_is_quoted_and_never_obeyed() {
 async fn a_refused_call_is_not_reported_as_done() {
     let mut history = vec![message(ANA, "Every day at 9, say hello")];
     let call = step(&mut history).await.calls().next().unwrap().id.clone();
-    let text = "Not run: approval was denied.".into();
-    history.push(Entry::Results(vec![ToolResult {
-        call,
-        text,
-        is_error: false,
-        owner: None,
-        from_outside: false,
-    }]));
+    history.push(result(call.as_str(), "Not run: approval was denied.", false));
     assert!(words(&step(&mut history).await.parts).starts_with("That didn't happen"));
 }
 
@@ -117,7 +99,7 @@ async fn after_being_steered_it_reports_each_task_once() {
     step(&mut history).await;
     for (tool, other) in [("Researcher", "Reviewer"), ("Reviewer", "Researcher")] {
         let result = format!("<task_result tool=\"{}\">\nDone.\n</task_result>", tool.to_lowercase());
-        history.push(Entry::User(UserEntry::text(result)));
+        history.push(user(&result));
         let said = words(&step(&mut history).await.parts);
         assert!(said.contains(tool) && !said.contains(other), "{said}");
     }
