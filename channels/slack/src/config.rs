@@ -127,6 +127,16 @@ pub enum StatusApi {
     Session,
 }
 
+impl StatusApi {
+    /// The API to fall back on when Slack refuses this one.
+    pub fn other(self) -> Self {
+        match self {
+            Self::Text => Self::Session,
+            Self::Session => Self::Text,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Streaming {
     Off,

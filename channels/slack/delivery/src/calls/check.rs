@@ -11,7 +11,6 @@ use threadline_protocol::{
     Audience, Request, RequestId, RequestKind, SessionId, Status, TaskId, TaskOutcome, TurnId,
 };
 use threadline_slack::address::Bot;
-use threadline_slack::config::StatusApi;
 use threadline_slack::outbound;
 
 use crate::api::{Client, Marker, Slack, metadata};
@@ -172,17 +171,14 @@ impl RoundTrip<'_> {
     async fn show_status(&self, root: &str) -> Result<&'static str, String> {
         let show_and_clear = async |api| {
             for status in [Status::Working("Checking...".into()), Status::Idle] {
-                let (method, mut arguments) = status_call(api, &status);
-                (arguments["channel_id"], arguments["thread_ts"]) =
-                    (self.channel.as_str().into(), root.into());
+                let (method, arguments) = status_call(api, &status, &self.channel, root);
                 self.call(method, arguments).await?;
             }
             Ok::<_, String>(())
         };
         let chosen = self.client.config().status_api;
         let Err(problem) = show_and_clear(chosen).await else { return Ok("shown and cleared") };
-        let other = if chosen == StatusApi::Text { StatusApi::Session } else { StatusApi::Text };
-        show_and_clear(other).await.map_err(|_| problem)?;
+        show_and_clear(chosen.other()).await.map_err(|_| problem)?;
         Ok("shown and cleared, by the API that status_api does not name")
     }
 

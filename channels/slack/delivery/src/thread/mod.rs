@@ -32,7 +32,7 @@ use crate::state::SlackState;
 
 pub(crate) use reply::MARKDOWN_MAX_UNITS;
 pub(crate) use root::ensure_root;
-pub(crate) use status::{StatusMemory, call_for as status_call};
+pub(crate) use status::{StatusMemory, status_call};
 
 /// This field is stored among an ephemeral message's arguments. It says where to send the text if Slack
 /// refuses the call.

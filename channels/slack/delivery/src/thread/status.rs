@@ -12,6 +12,7 @@ use threadline_slack::config::StatusApi;
 use threadline_slack::outbound::inert;
 
 use super::{SlackBatch, SlackThread};
+use crate::api::merged;
 
 /// The thread's next post waits behind a status call, so that call gets little time.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -46,10 +47,6 @@ impl SlackThread {
         let Some(first) = known.get(bot, batch.now()).unwrap_or(Some(self.client.config().status_api)) else {
             return;
         };
-        let second = match first {
-            StatusApi::Text => StatusApi::Session,
-            StatusApi::Session => StatusApi::Text,
-        };
         // The session API shows all of a turn's work as one status, so it is set once. Ending a stream resets
         // it, so a turn that has streamed sets it every time.
         let processing = &self.statuses.processing;
@@ -64,12 +61,9 @@ impl SlackThread {
             return;
         }
         let mut unsupported = 0;
-        for api in [first, second] {
-            let (method, mut arguments) = call_for(api, status);
-            arguments["channel_id"] = self.address.channel.as_str().into();
-            arguments["thread_ts"] = thread_ts.as_str().into();
-            let call = self.api();
-            let Err(error) = call.call_within(method, &arguments, STATUS_TIMEOUT).await else {
+        for api in [first, first.other()] {
+            let (method, arguments) = status_call(api, status, &self.address.channel, &thread_ts);
+            let Err(error) = self.api().call_within(method, &arguments, STATUS_TIMEOUT).await else {
                 if api == StatusApi::Session {
                     processing.put(batch.session.clone(), stretch, batch.now() + PROCESSING_LIFETIME);
                 }
@@ -90,26 +84,30 @@ impl SlackThread {
     }
 }
 
-pub(crate) fn call_for(api: StatusApi, status: &Status) -> (&'static str, Value) {
-    match (api, status) {
+/// The method and arguments that show `status` in a thread.
+pub(crate) fn status_call(
+    api: StatusApi,
+    status: &Status,
+    channel: &str,
+    thread_ts: &str,
+) -> (&'static str, Value) {
+    let method = match api {
+        StatusApi::Text => "assistant.threads.setStatus",
+        StatusApi::Session => "agents.sessions.setStatus",
+    };
+    let shown = match (api, status) {
         (StatusApi::Text, Status::Working(text)) => {
             let text = inert(text);
             // Without its own loading message, Slack shows stock phrases in place of the status.
             let loading = [clip(&text, LOADING_MESSAGE_MAX_UNITS)];
-            (
-                "assistant.threads.setStatus",
-                json!({ "status": clip(&text, STATUS_MAX_UNITS), "loading_messages": loading }),
-            )
+            json!({ "status": clip(&text, STATUS_MAX_UNITS), "loading_messages": loading })
         }
-        (StatusApi::Text, _) => ("assistant.threads.setStatus", json!({ "status": "" })),
-        (StatusApi::Session, Status::Working(_)) => {
-            ("agents.sessions.setStatus", json!({ "status": "processing" }))
-        }
-        (StatusApi::Session, Status::WaitingOnPerson) => {
-            ("agents.sessions.setStatus", json!({ "status": "suspended" }))
-        }
-        (StatusApi::Session, Status::Idle) => ("agents.sessions.setStatus", json!({ "status": "active" })),
-    }
+        (StatusApi::Text, _) => json!({ "status": "" }),
+        (StatusApi::Session, Status::Working(_)) => json!({ "status": "processing" }),
+        (StatusApi::Session, Status::WaitingOnPerson) => json!({ "status": "suspended" }),
+        (StatusApi::Session, Status::Idle) => json!({ "status": "active" }),
+    };
+    (method, merged(shown, json!({ "channel_id": channel, "thread_ts": thread_ts })))
 }
 
 /// Slack does not document how a retired API will refuse, so any code may mean that, except those known to
