@@ -8,6 +8,7 @@ use threadline_channel::delivery::ApiError;
 use threadline_ports::Expiring;
 use threadline_protocol::Standing;
 use threadline_slack::address::Bot;
+use threadline_slack::names::{ChannelKind, ChannelProfile, Profile};
 
 use super::Client;
 use crate::installations::{id, identity};
@@ -33,8 +34,41 @@ pub(crate) struct Person {
     enterprise: Option<String>,
     pub(crate) name: Option<String>,
     pub(crate) is_bot: bool,
-    is_restricted: bool,
+    is_guest: bool,
     is_deactivated: bool,
+}
+
+/// Reads the `user` of `users.info`.
+pub(crate) fn profile(user: &Value) -> Profile {
+    let profile = &user["profile"];
+    // Slack leaves out some of these for a person from another organisation.
+    let names = [&profile["real_name"], &user["real_name"], &profile["display_name"], &user["name"]];
+    Profile {
+        name: names.into_iter().find_map(text).unwrap_or_default(),
+        time_zone: text(&user["tz"]),
+        is_guest: user["is_restricted"] == true || user["is_ultra_restricted"] == true,
+    }
+}
+
+/// Reads the `channel` of `conversations.info`.
+pub(crate) fn channel_profile(channel: &Value) -> ChannelProfile {
+    let kind = match channel["is_private"].as_bool() {
+        _ if channel["is_im"] == true => ChannelKind::Direct,
+        _ if channel["is_mpim"] == true => ChannelKind::Group,
+        Some(true) => ChannelKind::Private,
+        Some(false) => ChannelKind::Public,
+        None => ChannelKind::Unknown,
+    };
+    ChannelProfile {
+        // A group message's name is one that Slack made up and shows to nobody.
+        name: text(&channel["name"]).filter(|_| kind != ChannelKind::Group),
+        kind,
+        is_shared: channel["is_ext_shared"] == true || channel["is_pending_ext_shared"] == true,
+    }
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned)
 }
 
 pub(crate) async fn person(client: &Client, bot: &Bot, user: &str) -> Result<Person, ApiError> {
@@ -48,15 +82,14 @@ pub(crate) async fn person(client: &Client, bot: &Bot, user: &str) -> Result<Per
     let team = id(&user["team_id"]).or_else(|| enterprise.clone());
     let team = team.ok_or_else(|| ApiError::Refused("no_home_team".into()))?;
     let joined = user["enterprise_user"]["teams"].as_array().into_iter().flatten().filter_map(id);
-    let profile = &user["profile"];
-    let names = [&profile["real_name"], &user["real_name"], &profile["display_name"], &user["name"]];
+    let Profile { name, is_guest, .. } = profile(user);
     let person = Person {
         workspaces: joined.chain([team.clone()]).collect(),
         team,
         enterprise,
-        name: names.into_iter().filter_map(Value::as_str).find(|name| !name.is_empty()).map(str::to_owned),
+        name: Some(name).filter(|name| !name.is_empty()),
         is_bot: user["is_bot"] == true,
-        is_restricted: user["is_restricted"] == true || user["is_ultra_restricted"] == true,
+        is_guest,
         is_deactivated: user["deleted"] == true,
     };
     known.put(key, person.clone(), client.now() + ANSWER_LIFETIME);
@@ -72,7 +105,7 @@ pub(crate) async fn is_ours(client: &Client, bot: &Bot, person: &Person) -> Resu
 
 pub(crate) async fn standing(client: &Client, bot: &Bot, user: &str) -> Result<Standing, ApiError> {
     let person = person(client, bot, user).await?;
-    Ok(match (is_ours(client, bot, &person).await? && !person.is_deactivated, person.is_restricted) {
+    Ok(match (is_ours(client, bot, &person).await? && !person.is_deactivated, person.is_guest) {
         (false, _) => Standing::Outsider,
         (true, true) => Standing::Guest,
         (true, false) => Standing::Member,

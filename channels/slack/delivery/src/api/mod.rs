@@ -8,6 +8,7 @@ use threadline_ports::Expiring;
 use threadline_protocol::{Audience, Timestamp};
 use threadline_slack::address::Bot;
 use threadline_slack::config::SlackConfig;
+use threadline_slack::names::ChannelKind;
 
 use crate::installations::App;
 
@@ -88,9 +89,9 @@ impl Slack<'_> {
     /// Gives `Unknown` when the look-up fails, when its answer is unclear, and when another organisation
     /// reads the channel.
     pub(crate) async fn audience(&self, channel: &str) -> Audience {
-        let (memory, now) = (self.client, self.client.now());
+        let (known, now) = (&self.client.audiences, self.client.now());
         let key = (self.bot.clone(), channel.to_owned());
-        if let Some(audience) = memory.audiences.get(&key, now) {
+        if let Some(audience) = known.get(&key, now) {
             return audience;
         }
         let info = match self
@@ -103,18 +104,15 @@ impl Slack<'_> {
                 return Audience::Unknown;
             }
         };
-        let flag = |name| info["channel"][name].as_bool();
-        let audience = match flag("is_private") {
+        let profile = directory::channel_profile(&info["channel"]);
+        let audience = match profile.kind {
             // A channel that another organisation reads is neither public nor private to ours.
-            _ if flag("is_ext_shared") == Some(true) || flag("is_pending_ext_shared") == Some(true) => {
-                Audience::Unknown
-            }
-            _ if flag("is_im") == Some(true) || flag("is_mpim") == Some(true) => Audience::Private,
-            Some(true) => Audience::Private,
-            Some(false) => Audience::Public,
-            None => Audience::Unknown,
+            _ if profile.is_shared => Audience::Unknown,
+            ChannelKind::Direct | ChannelKind::Group | ChannelKind::Private => Audience::Private,
+            ChannelKind::Public => Audience::Public,
+            ChannelKind::Unknown => Audience::Unknown,
         };
-        memory.audiences.put(key, audience, now + AUDIENCE_LIFETIME);
+        known.put(key, audience, now + AUDIENCE_LIFETIME);
         audience
     }
 }
