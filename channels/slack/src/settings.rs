@@ -10,6 +10,7 @@ use crate::address::{NAME, SECRETS};
 use crate::config::{
     ChannelConfig, Respond, Shortcut, SlackConfig, SlashCommand, StatusApi, Streaming, ThreadContext,
 };
+use crate::reading::is_digits;
 
 /// The letters that each kind of Slack id starts with.
 const USER_INITIALS: &str = "UWB";
@@ -89,9 +90,9 @@ impl ChannelSettings for SlackSettings {
         if let (Some(field), Some(_)) = (table.get("initial_message"), table.get("thread_ts")) {
             field.complain("cannot go with `thread_ts`, as it starts a new thread; keep one of them");
         }
-        let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        let is_ts =
-            |text: &str| text.split_once('.').is_some_and(|(seconds, rest)| digits(seconds) && digits(rest));
+        let is_ts = |text: &str| {
+            text.split_once('.').is_some_and(|(seconds, rest)| is_digits(seconds) && is_digits(rest))
+        };
         let listed_endpoint = |field: &Field<'_>| match endpoint(field)? {
             name if SlackConfig::of(agent).endpoints.contains(&name) => Some(name),
             name => field

@@ -201,10 +201,7 @@ async fn upload(input: Upload, slack: SlackHandle, read_file: ReadFile) -> Resul
             (name.unwrap_or_else(|| path.rsplit('/').next().unwrap_or_default().to_owned()), content)
         }
         _ => {
-            return Err(DeliveryError::InvalidArgument(
-                "give either `path`, or `content` and `filename`".into(),
-            )
-            .into());
+            return Err(DeliveryError::invalid("give either `path`, or `content` and `filename`").into());
         }
     };
     outcome(slack.upload_file(name, content, given(input.comment)).await)

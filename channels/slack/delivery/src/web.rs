@@ -8,9 +8,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use threadline_channel::delivery::{
-    ANSWER_MAX_BYTES, ApiError, CALL_TIMEOUT, Http, check_status, retry_after_secs,
-};
+use threadline_channel::delivery::{ANSWER_MAX_BYTES, ApiError, Http, check_status, retry_after_secs};
 
 use crate::base_urls::BaseUrls;
 
@@ -32,17 +30,8 @@ impl Web {
         check_status(&self.http.send(request, timeout, ANSWER_MAX_BYTES).await?)
     }
 
-    /// A call with a credential other than a bot's token. `authorization` is the header's whole value.
-    pub(crate) async fn call_as(
-        &self,
-        authorization: Option<&str>,
-        method: &str,
-        arguments: &Value,
-    ) -> Result<Value, ApiError> {
-        self.exchange(authorization, method, arguments, CALL_TIMEOUT).await
-    }
-
-    pub(crate) async fn exchange(
+    /// `authorization` is the header's whole value.
+    pub(crate) async fn call(
         &self,
         authorization: Option<&str>,
         method: &str,

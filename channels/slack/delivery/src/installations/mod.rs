@@ -73,7 +73,7 @@ impl App {
         timeout: Duration,
     ) -> Result<Value, ApiError> {
         let send = async |authorization: String| {
-            self.web.exchange(Some(&authorization), method, arguments, timeout).await
+            self.web.call(Some(&authorization), method, arguments, timeout).await
         };
         // Getting and renewing a token are both boxed, or their large futures would be part of every
         // caller's.
@@ -130,7 +130,7 @@ async fn exchange(app: &App, endpoint: &str, mut grant: Value) -> Result<Value, 
             || ApiError::Unavailable(format!("the secret {} is not set", secret_name(name, endpoint)));
         grant[argument] = setting(app, endpoint, name).await?.ok_or_else(unset)?.expose_secret().into();
     }
-    app.web.call_as(None, "oauth.v2.access", &grant).await
+    app.web.call(None, "oauth.v2.access", &grant, CALL_TIMEOUT).await
 }
 
 pub(crate) async fn token(app: &App, bot: &Bot) -> Result<SecretString, ApiError> {
@@ -226,7 +226,7 @@ pub(crate) async fn uninstall(app: &App, bot: &Bot) -> Result<(), ApiError> {
         // The token is renewed before it is tried, since a later install's token may have expired too.
         let probe = async {
             let token = rotation::current(&store, None).await?;
-            app.web.call_as(Some(&bearer(&token)), "auth.test", &json!({})).await
+            app.web.call(Some(&bearer(&token)), "auth.test", &json!({}), CALL_TIMEOUT).await
         };
         match probe.await {
             Ok(_) => return Ok(()),

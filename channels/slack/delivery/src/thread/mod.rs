@@ -154,7 +154,7 @@ impl Conversation for SlackThread {
 
     async fn retire(
         &self,
-        _run: &SlackBatch,
+        _batch: &SlackBatch,
         shown: &Shown,
         request: &RequestSummary,
         outcome: &RequestOutcome,
