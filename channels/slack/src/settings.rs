@@ -99,8 +99,7 @@ impl ChannelSettings for SlackSettings {
                 .reject(format!("is `{name}`, which `endpoints` under [slack] in agent.toml does not list")),
         };
         let values = [
-            // A user's id stands for the direct message with them.
-            table.get("channel_id").and_then(|field| slack_id(field, "CGDUW")),
+            table.get("channel_id").and_then(|field| slack_id(field, CHANNEL_INITIALS)),
             table
                 .get("thread_ts")
                 .and_then(|field| field.text_where(is_ts, "a timestamp such as 1700000000.000100")),
@@ -299,6 +298,21 @@ mod tests {
             let error = load(settings).unwrap_err();
             assert!(error.contains(problem), "{error}");
         }
+    }
+
+    #[test]
+    fn a_schedule_that_names_a_person_in_place_of_a_conversation_is_refused() {
+        let schedule_in = |channel: &str| {
+            let files = [
+                ("agent.toml", "[model]\nprovider = \"demo\"".to_owned()),
+                ("instructions.md", "Help.".to_owned()),
+                ("schedules/daily.md", format!("---\ncron: 0 9 * * *\nchannel_id: {channel}\n---\nReport.")),
+            ];
+            Agent::from_files(files, &[&SlackSettings]).map_err(|error| error.to_string())
+        };
+        schedule_in("D0123ABCD").unwrap();
+        let error = schedule_in("U0123ABCD").unwrap_err();
+        assert!(error.contains("takes Slack ids such as C0123ABCD"), "{error}");
     }
 
     #[test]
