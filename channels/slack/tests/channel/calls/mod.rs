@@ -22,7 +22,7 @@ use threadline_local_ports::LocalPorts;
 use threadline_ports::{Clock, Received, SecretMap};
 use threadline_protocol::{
     Audience, Dispatch, Dispatched, Event, InputKey, MessageId, Origin, Progress, Record, Reply, ReplyKind,
-    Request, RequestId, RequestKind, RequestRoute, Seq, SessionId, Status, Timestamp, TurnId, TurnInfo, wire,
+    Request, RequestId, RequestKind, Seq, SessionId, Status, Timestamp, TurnId, TurnInfo, wire,
 };
 use threadline_simulator::{Fault, Message, Options, Slack, When, ids};
 use threadline_slack::address::{Address, Bot, Thread};
@@ -46,6 +46,10 @@ fn bot() -> Bot {
 
 fn address(thread: Thread) -> Address {
     Address { bot: bot(), channel: ids::GENERAL.into(), thread }
+}
+
+fn session_in(channel: &str) -> SessionId {
+    Address { channel: channel.into(), ..address(Thread::Under("1.1".into())) }.session()
 }
 
 fn session_of(root: &Message) -> SessionId {
@@ -141,18 +145,8 @@ impl World {
     }
 
     async fn request(&self, session: &SessionId, kind: RequestKind) -> RequestId {
-        let (id, ana, route) = (RequestId::of("call", 0), bot().principal(ids::ANA), RequestRoute::Thread);
-        let request = Request {
-            groups: Vec::new(),
-            excludes_requester: false,
-            covers_later_calls: false,
-            id: id.clone(),
-            kind,
-            requester: ana.clone(),
-            responders: vec![ana],
-            route,
-            task: None,
-        };
+        let id = RequestId::of("call", 0);
+        let request = Request::new(id.clone(), kind, bot().principal(ids::ANA));
         self.emit(session, Event::RequestOpened(request)).await;
         id
     }

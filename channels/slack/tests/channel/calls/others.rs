@@ -52,10 +52,8 @@ async fn a_hook_calls_only_allowed_methods() {
 async fn the_audience_is_looked_up_once_and_is_unknown_when_that_fails() {
     let world = World::new("");
     let delivery = world.start().await;
-    let audience = |channel: &str| {
-        let session = Address { channel: channel.into(), ..address(Thread::Under("1.1".into())) }.session();
-        ask::<Audience>(&delivery, CommonCall::Audience { session })
-    };
+    let audience =
+        |channel: &str| ask::<Audience>(&delivery, CommonCall::Audience { session: session_in(channel) });
     for _ in 0..2 {
         assert_eq!(audience(ids::GENERAL).await, Ok(Audience::Public));
         assert_eq!(audience(ids::PRIVATE).await, Ok(Audience::Private));

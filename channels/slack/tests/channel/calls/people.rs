@@ -2,10 +2,6 @@ use threadline_protocol::{Principal, Standing};
 
 use super::*;
 
-fn session_in(channel: &str) -> SessionId {
-    Address { channel: channel.into(), ..address(Thread::Under("1.1".into())) }.session()
-}
-
 fn standing_of(user: &str) -> CommonCall {
     CommonCall::Standing { session: session_in(ids::GENERAL), person: bot().principal(user) }
 }

@@ -4,7 +4,7 @@ use threadline_protocol::Principal;
 use threadline_simulator::ChannelKind::{Direct, Group, Private, Public};
 use threadline_slack::reading::{Read, Transcript};
 
-use super::reading::{session_in, thread_of, whole};
+use super::reading::{thread_of, whole};
 use super::*;
 
 /// A conversation that holds one message, whose text is the secret of that conversation.

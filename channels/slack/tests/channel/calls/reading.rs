@@ -8,10 +8,6 @@ const HISTORY: &str = "conversations.history";
 const REPLIES: &str = "conversations.replies";
 const SEARCH: &str = "assistant.search.context";
 
-pub(super) fn session_in(channel: &str) -> SessionId {
-    Address { channel: channel.into(), ..address(Thread::Under("1.1".into())) }.session()
-}
-
 pub(super) fn whole(channel: &str) -> Read {
     Read::Channel { channel: Some(ChannelRef::parse(channel).unwrap()), period: Period::default() }
 }

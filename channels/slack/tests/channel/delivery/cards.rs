@@ -1,19 +1,13 @@
 use std::time::Duration;
 
 use threadline_protocol::{TaskOutcome, TurnOutcome};
-use threadline_simulator::{ChannelKind, Fault, Message, When, ids};
+use threadline_simulator::{ChannelKind, Fault, When, ids};
 use threadline_slack::address::Thread;
 
 use threadline_delivery::Extensions;
 use threadline_testkit::delivery::*;
 
-fn done(number: usize) -> threadline_protocol::Event {
-    settled(number, TaskOutcome::Completed)
-}
-
-fn rows(card: &Message) -> Vec<&str> {
-    card.tasks().iter().map(|task| task["status"].as_str().unwrap()).collect()
-}
+use super::{done, rows};
 
 fn writes(rig: &Rig) -> Vec<String> {
     rig.methods().into_iter().filter(|method| method.starts_with("chat.")).collect()

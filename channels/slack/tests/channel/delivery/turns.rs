@@ -8,24 +8,16 @@ use serde_json::json;
 use threadline_channel::controls::retry_key;
 use threadline_delivery::{Context, Extensions, Next, RenderResult, Renderer};
 use threadline_ports::Expect;
-use threadline_protocol::{
-    Event, MessageId, Principal, RequestRoute, TaskOutcome, TurnId, TurnInfo, TurnOutcome,
-};
+use threadline_protocol::{Event, MessageId, Principal, RequestRoute, TurnId, TurnInfo, TurnOutcome};
 use threadline_simulator::{Fault, Message, When, ids};
 use threadline_slack::controls::decode_turn_click;
 use threadline_testkit::delivery::*;
 
-fn rows(card: &Message) -> Vec<&str> {
-    card.tasks().iter().map(|task| task["status"].as_str().unwrap()).collect()
-}
+use super::{done, rows};
 
 /// The turn that a message's button names.
 fn turn_of(message: &Message) -> Option<String> {
     Some(decode_turn_click(&message.block("actions")?["elements"][0])?.turn.to_string())
-}
-
-fn done(number: usize) -> Event {
-    settled(number, TaskOutcome::Completed)
 }
 
 #[tokio::test(start_paused = true)]
