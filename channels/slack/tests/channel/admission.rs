@@ -1,4 +1,6 @@
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -76,25 +78,36 @@ async fn only_a_stranger_waits_for_a_name_and_old_answers_are_renewed_afterwards
 #[tokio::test(start_paused = true)]
 async fn whichever_call_fails_in_a_storm_the_cap_holds_and_one_notice_goes_out() {
     let settings = "[slack.channels.C1]\nrespond = \"all\"\nmax_turns_per_10_minutes = 2";
-    for (nth, fault) in (0..30).flat_map(|nth| [(nth, Fault::Before), (nth, Fault::After)]) {
+    // Gives whether the storm made as many calls as it takes to reach the fault.
+    let storm = async |nth: u64, fault: Fault| {
         let rig = Rig::new(settings);
         for ts in ["100.1", "100.2", "100.3", "100.4"] {
             rig.enqueue(ts, wire::encode(&rig.slack_intake(&said(json!({"ts": ts}))))).await;
         }
-        let made = std::sync::atomic::AtomicU64::new(0);
+        let made = Arc::new(AtomicU64::new(0));
+        let counted = made.clone();
         rig.local.probe.set_hook(move |_| Verdict {
-            fault: (made.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == nth).then_some(fault),
+            fault: (counted.fetch_add(1, Ordering::SeqCst) == nth).then_some(fault),
             // With a delay, all four read the count before any of them writes it.
             delay_before: Duration::from_millis(5),
             ..Verdict::default()
         });
         rig.settle().await;
+        let has_fired = made.load(Ordering::SeqCst) > nth;
         let woken = BTreeSet::from_iter(rig.wakes().into_iter().map(|wake| wake.session.to_string()));
         let notices = rig.dispatched().into_iter().filter_map(|dispatched| match dispatched {
             Dispatched::Post { key, .. } => Some(key.to_string()),
             _ => None,
         });
         assert_eq!((woken.len(), BTreeSet::from_iter(notices).len()), (2, 1), "call {nth}, {fault:?}");
+        has_fired
+    };
+    for fault in [Fault::Before, Fault::After] {
+        let mut nth = 0;
+        while storm(nth, fault).await {
+            nth += 1;
+        }
+        assert!(nth >= 8, "only {nth} calls met {fault:?}");
     }
 }
 
@@ -122,11 +135,9 @@ async fn whichever_call_fails_the_message_is_stored_once_and_its_session_woken()
         for (nth, fault) in (0..calls).flat_map(|nth| [(nth, Fault::Before), (nth, Fault::After)]) {
             let rig = Rig::new("");
             rig.enqueue("group", wire::encode(&rig.slack_intake(&payload))).await;
-            let made = std::sync::atomic::AtomicU64::new(0);
-            let _fault = rig
-                .local
-                .probe
-                .fail_once(fault, move |_| made.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == nth);
+            let made = AtomicU64::new(0);
+            let _fault =
+                rig.local.probe.fail_once(fault, move |_| made.fetch_add(1, Ordering::SeqCst) == nth);
             rig.settle().await;
             assert_eq!(rig.messages(THREAD).await.len(), 1, "call {nth}, {fault:?}");
             assert!(rig.wakes().last().unwrap().status_shown, "call {nth}, {fault:?}");

@@ -3,6 +3,7 @@ use threadline_protocol::{BlobKey, RequestKind, TaskId, TaskInfo};
 use threadline_slack::calls::{Action, ActionOutcome, MessageRef};
 
 use super::*;
+use crate::assert_fault_fired;
 
 impl World {
     async fn act(
@@ -140,6 +141,7 @@ async fn a_reaction_to_the_message_that_opened_the_turn_needs_no_look_up() {
     world.emit(&session, Event::TurnStarted(info)).await;
     world.slack.inject("conversations.replies", Fault::RateLimited(60), When::Always);
     assert!(world.act(&session, "call", react(&asked.ts)).await.is_ok());
+    assert_eq!(world.slack.call_count("conversations.replies"), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -321,6 +323,7 @@ async fn a_scheduled_run_has_one_root_whatever_goes_wrong_and_whoever_posts_next
             world.slack.inject("chat.postMessage", fault.clone(), When::Next(1));
             let patience = Duration::from_secs(if is_killed { 1 } else { 60 });
             _ = tokio::time::timeout(patience, world.act(&session, "call", action.clone())).await;
+            assert_fault_fired(&world.slack, "chat.postMessage");
             tokio::time::sleep(Duration::from_secs(21)).await;
             // An event that posts nothing must not make delivery forget that a root may exist.
             world.emit(&session, Event::Compacted).await;

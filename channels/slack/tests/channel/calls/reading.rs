@@ -156,6 +156,10 @@ async fn a_short_rate_limit_or_a_lost_answer_is_waited_out_and_a_long_limit_is_r
             world.slack.inject(method, fault.clone(), When::Next(1));
         }
         let read = world.read(during(None, None)).await.unwrap();
+        assert_eq!(
+            world.slack.calls("*").iter().filter(|call| call.fault.as_ref() == Some(&fault)).count(),
+            2
+        );
         assert!(read.summary.complete && texts(&read) == ["Root", "Reply"], "{fault:?}");
     }
 

@@ -8,6 +8,7 @@ use threadline_delivery::Extensions;
 use threadline_testkit::delivery::*;
 
 use super::{done, rows};
+use crate::assert_fault_fired;
 
 fn writes(rig: &Rig) -> Vec<String> {
     rig.methods().into_iter().filter(|method| method.starts_with("chat.")).collect()
@@ -64,6 +65,7 @@ async fn the_final_state_lands_though_its_timer_was_refused_behind_a_bare_status
         rig.local.probe.fail_once(threadline_local_ports::Fault::Before, |call| call.resource == "timers");
     rig.update([done(1), ended(TurnOutcome::Silent)], working()).await;
     rig.show([]).await;
+    assert_fault_fired(&rig.slack, UPDATE);
     assert_eq!(rows(&rig.posts()[0]), ["complete"]);
 }
 
@@ -73,6 +75,7 @@ async fn a_hanging_card_holds_up_the_reply_only_briefly() {
     rig.show([started(), task(1)]).await;
     rig.slack.inject(UPDATE, Fault::Hang, When::Next(3));
     rig.show([done(1), reply("Done"), ended(TurnOutcome::Replied)]).await;
+    assert_fault_fired(&rig.slack, UPDATE);
     let posts = rig.slack.calls(POST);
     assert!(posts[1].at - posts[0].at < Duration::from_secs(3));
     assert_eq!(rows(&rig.posts()[0]), ["complete"]);
@@ -92,6 +95,7 @@ async fn a_deleted_card_is_recreated_once_even_across_a_kill() {
     rig.update([done(1)], working()).await;
     rig.kill_and_restart().await;
     rig.settle().await;
+    assert_fault_fired(&rig.slack, POST);
     assert_eq!(rig.posts().iter().map(rows).collect::<Vec<_>>(), [["complete"]]);
 }
 

@@ -6,6 +6,8 @@ use threadline_simulator::{Fault, When};
 
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 const SHARE: &str = "files.completeUploadExternal";
 
 #[tokio::test(start_paused = true)]
@@ -36,6 +38,7 @@ async fn a_snippet_is_shared_once_whatever_the_upload_meets() {
             rig.turn(&"a".repeat(13_000)).await;
             rig.kill_and_restart().await;
             rig.settle().await;
+            assert_fault_fired(&rig.slack, method);
             let files: Vec<_> = rig.posts().iter().map(|post| post.files.len()).collect();
             assert_eq!(files, [1], "{method} {fault:?}");
         }
@@ -66,6 +69,7 @@ async fn a_lost_reply_is_not_tried_again_while_its_notice_is() {
     rig.kill_and_restart().await;
     rig.slack.grant_scope("files:write");
     rig.settle().await;
+    assert_fault_fired(&rig.slack, POST);
     rig.assert_reported_undelivered();
     assert_eq!(rig.posts().len(), 1);
 }

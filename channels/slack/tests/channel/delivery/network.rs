@@ -11,6 +11,8 @@ use tracing::subscriber::{DefaultGuard, NoSubscriber};
 
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 struct Log {
     file: Arc<File>,
     _guards: (DefaultGuard, tracing::Dispatch),
@@ -46,6 +48,7 @@ async fn a_post_whose_connection_drops_appears_once_and_the_log_has_ids_but_no_t
     rig.slack.inject(POST, Fault::StoredThenDropped, When::Next(1));
     rig.turn("Confidential").await;
     rig.settle().await;
+    assert_fault_fired(&rig.slack, POST);
     assert_eq!(rig.texts(), ["Confidential"]);
 
     rig.slack.inject(POST, Fault::Refuse("msg_too_long"), When::Next(1));

@@ -10,6 +10,8 @@ use threadline_simulator::{Fault, When, ids};
 use threadline_delivery::Extensions;
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 const LOOK_UP: &str = "conversations.replies";
 
 #[tokio::test(start_paused = true)]
@@ -42,6 +44,7 @@ async fn replies_appear_once_and_in_order_whatever_the_post_meets() {
             rig.turn(text).await;
         }
         rig.settle().await;
+        assert_fault_fired(&rig.slack, POST);
         assert_eq!(rig.texts(), ["One", "Two", "Two"], "{fault:?}");
         assert!(rig.local.turns.is_empty());
     }
@@ -58,6 +61,7 @@ async fn after_a_kill_the_post_is_found_at_once_even_pages_into_the_thread() {
     rig.turn("Once").await;
     rig.kill_and_restart().await;
     rig.step().await;
+    assert_fault_fired(&rig.slack, POST);
     assert!(rig.local.deliveries.is_empty());
     assert_eq!(rig.texts(), ["Once"]);
 }
@@ -80,6 +84,7 @@ async fn a_dead_workers_later_posts_stay_in_doubt_when_its_batch_comes_back_in_p
     rig.slack.inject(POST, Fault::StoredThenHang, When::Nth(2));
     let updates = [rig.turn("One").await, rig.turn("Two").await];
     rig.kill_and_restart().await;
+    assert_fault_fired(&rig.slack, POST);
     rig.local.deliveries.drain();
     for update in updates {
         rig.enqueue(update).await;
@@ -96,6 +101,7 @@ async fn a_rate_limited_look_up_waits_and_an_impossible_one_posts() {
         rig.slack.inject(LOOK_UP, fault, When::Next(2));
         rig.turn("Answer").await;
         rig.settle().await;
+        assert_fault_fired(&rig.slack, LOOK_UP);
         assert_eq!(rig.texts(), vec!["Answer"; copies]);
     }
 }
@@ -107,6 +113,7 @@ async fn a_look_up_that_never_works_does_not_cost_the_answer() {
     rig.slack.inject(LOOK_UP, Fault::RateLimited(60), When::Always);
     rig.turn("Answer").await;
     rig.settle().await;
+    assert_fault_fired(&rig.slack, LOOK_UP);
     assert_eq!(rig.texts(), ["Answer"]);
 }
 
@@ -136,6 +143,7 @@ async fn a_hooks_post_appears_once_per_key() {
         rig.enqueue(Dispatched::Post { key: InputKey::new(key), markdown: key.into() }).await;
         rig.settle().await;
     }
+    assert_fault_fired(&rig.slack, POST);
     assert_eq!(rig.texts(), ["a", "b"]);
 }
 
@@ -195,6 +203,7 @@ async fn random_faults_kills_and_repeats_leave_every_post_once_and_every_card_fi
             }
         }
         rig.settle().await;
+        assert_fault_fired(&rig.slack, "*");
         let (cards, posts): (Vec<_>, Vec<_>) =
             rig.posts().into_iter().partition(|post| !post.tasks().is_empty());
         let shown: Vec<_> = posts

@@ -8,6 +8,8 @@ use threadline_simulator::{Fault, When, ids};
 use threadline_slack::outbound::{is_managed, literal};
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 async fn rig(extensions: Extensions) -> Rig {
     Rig::with(ids::GENERAL, |_| {}, extensions).await
 }
@@ -39,6 +41,7 @@ async fn renderers_wrap_in_order_and_their_posts_appear_once() {
             rig.turn("-").await;
             rig.kill_and_restart().await;
             rig.settle().await;
+            assert_fault_fired(&rig.slack, POST);
             assert_eq!(rig.texts(), ["before A", "before B", "-AB", "after B", "after A"], "{fault:?} {nth}");
         }
     }
@@ -189,6 +192,7 @@ async fn an_acknowledgement_that_was_given_up_in_doubt_is_not_posted_by_a_repeat
         rig.enqueue(received()).await;
         rig.settle().await;
     }
+    assert_fault_fired(&rig.slack, POST);
     assert_eq!(rig.texts(), ["Got it"]);
 }
 

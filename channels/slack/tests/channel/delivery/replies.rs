@@ -11,6 +11,8 @@ use threadline_testkit::CONNECTORS;
 use threadline_delivery::Extensions;
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 #[tokio::test(start_paused = true)]
 async fn a_plain_reply_costs_two_writes_a_post_and_a_status() {
     let mut rig = Rig::new().await;
@@ -81,6 +83,7 @@ async fn a_scheduled_runs_first_post_becomes_its_root_once_with_no_interim_words
         rig.kill_and_restart().await;
         rig.settle().await;
 
+        assert_fault_fired(&rig.slack, POST);
         let [root] = &rig.slack.history(ids::INCIDENTS)[..] else { panic!() };
         let (table, thread) =
             (rig.local.threads.clone(), address(ids::INCIDENTS, Thread::Under(root.ts.clone())));

@@ -6,6 +6,8 @@ use threadline_simulator::{Fault, Message, When, ids};
 
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 fn opened(kind: RequestKind, route: RequestRoute) -> Event {
     Event::RequestOpened(request(kind, person(ids::ANA), route))
 }
@@ -22,8 +24,11 @@ fn direct_messages(rig: &Rig) -> Vec<Message> {
 async fn the_outcome_replaces_the_buttons_and_a_long_input_goes() {
     for size in [10, 20_000, 100_000] {
         let mut rig = Rig::new().await;
-        rig.slack.inject(POST, Fault::StoredThenDropped, When::Every(2));
+        for when in [When::Next(1), When::Every(2)] {
+            rig.slack.inject(POST, Fault::StoredThenDropped, when);
+        }
         rig.show([started(), opened(approval(&"§".repeat(size)), RequestRoute::Thread)]).await;
+        assert_fault_fired(&rig.slack, POST);
         let posts = rig.posts();
         let files = rig.slack.files().into_iter().map(|file| rig.slack.file_content(&file.id).unwrap());
         let texts = posts
@@ -56,6 +61,7 @@ async fn thirty_requests_are_all_retired_in_the_end_and_the_reply_does_not_wait(
     rig.step().await;
     assert_eq!(rig.texts()[30], "Never mind, then");
     rig.settle().await;
+    assert_fault_fired(&rig.slack, UPDATE);
     assert_eq!(rig.texts()[..30], ["No longer needed"; 30]);
 }
 
@@ -64,6 +70,7 @@ async fn a_request_by_direct_message_leaves_the_thread_only_a_note() {
     let mut rig = Rig::new().await;
     rig.slack.inject(POST, Fault::StoredThenDropped, When::Next(1));
     rig.show([started(), opened(approval("payroll"), RequestRoute::DirectMessage)]).await;
+    assert_fault_fired(&rig.slack, POST);
     assert_eq!(rig.texts(), ["Waiting on approval"]);
     let [prompt] = &direct_messages(&rig)[..] else { panic!() };
     assert!(prompt.visible_text().contains("payroll") && !prompt.controls().is_empty());
@@ -155,6 +162,7 @@ async fn notices_reach_one_person_where_they_answered() {
     let reply_to = Some(ids::INCIDENTS.to_owned());
     rig.enqueue(Dispatched::Whisper { to: person(ids::BEN), text: "Not here.".into(), reply_to }).await;
     rig.settle().await;
+    assert_fault_fired(&rig.slack, "chat.postEphemeral");
     let [first, second] = &rig.slack.ephemerals(ids::BEN)[..] else { panic!() };
     assert!(first.text.contains("<@U0ANA>") && first.thread_ts.as_ref() == Some(&rig.root.ts));
     assert_eq!((&*second.channel, &*second.text), (ids::INCIDENTS, "Not here."));

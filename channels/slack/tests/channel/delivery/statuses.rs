@@ -6,6 +6,8 @@ use threadline_simulator::{Fault, When, ids};
 use threadline_slack::config::StatusApi;
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 const SESSION_STATUS: &str = "agents.sessions.setStatus";
 
 fn shown(rig: &Rig) -> Vec<String> {
@@ -63,6 +65,7 @@ async fn a_failed_status_is_skipped_and_barely_delays_the_reply() {
         let began = rig.now();
         rig.show([started()]).await;
         rig.show([reply("Hi")]).await;
+        assert_fault_fired(&rig.slack, STATUS);
         assert_eq!(rig.methods(), [STATUS, POST, STATUS]);
         assert!(rig.now().since(began) < Duration::from_secs(3));
     }
@@ -73,6 +76,7 @@ async fn a_status_survives_a_connection_that_died_in_the_pool() {
     let mut rig = Rig::new().await;
     rig.slack.inject(STATUS, Fault::Dropped, When::Next(1));
     rig.show([started()]).await;
+    assert_fault_fired(&rig.slack, STATUS);
     assert_eq!(rig.slack.status(ids::GENERAL, &rig.root.ts).text.as_deref(), Some("Working..."));
 }
 

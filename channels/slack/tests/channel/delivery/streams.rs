@@ -6,6 +6,8 @@ use threadline_simulator::{Fault, When, ids};
 use threadline_slack::config::Streaming;
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 async fn streaming(mode: Streaming, extensions: Extensions) -> Rig {
     let mut rig = Rig::with(ids::GENERAL, |slack| slack.streaming = mode, extensions).await;
     rig.show([started()]).await;
@@ -62,6 +64,7 @@ async fn a_streamed_reply_appears_whole_and_once_whatever_a_call_meets() {
             rig.update(finished(1, "One two three four"), working()).await;
             rig.kill_and_restart().await;
             rig.settle().await;
+            assert_fault_fired(&rig.slack, method);
             assert_only_reply(&rig, "One two three four", &format!("{method} {fault:?}"));
         }
     }
@@ -122,6 +125,7 @@ async fn a_draft_that_cannot_be_looked_for_at_once_is_taken_back_later() {
     rig.slack.inject("conversations.replies", Fault::RateLimited(30), When::Next(3));
     rig.draft(1, "First try ").await;
     rig.show(finished(2, "Second try")).await;
+    assert_fault_fired(&rig.slack, "conversations.replies");
     assert_only_reply(&rig, "Second try", "");
 }
 
@@ -134,6 +138,7 @@ async fn a_reply_never_lands_in_a_draft_that_is_about_to_be_deleted() {
     let deleting = tokio::time::timeout(std::time::Duration::from_secs(1), rig.draft(2, "One two ")).await;
     assert!(deleting.is_err());
     rig.show(finished(2, "One two three")).await;
+    assert_fault_fired(&rig.slack, "chat.startStream");
     assert_only_reply(&rig, "One two three", "");
 }
 
@@ -193,6 +198,9 @@ async fn no_refusal_or_rate_limit_of_streams_delays_the_reply() {
 
         rig.slack.clear_faults();
         rig.settle().await;
+        for (method, _) in faults {
+            assert_fault_fired(&rig.slack, method);
+        }
         assert_only_reply(&rig, "One two three", &format!("{faults:?}"));
     }
 }

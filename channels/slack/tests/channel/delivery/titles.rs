@@ -9,6 +9,8 @@ use threadline_slack::calls::Call;
 use threadline_slack::config::{SlackConfig, StatusApi};
 use threadline_testkit::delivery::*;
 
+use crate::assert_fault_fired;
+
 const DIRECT: &str = "D0ANATHREADLINE";
 const SET_TITLE: &str = "assistant.threads.setTitle";
 const RENAME: &str = "agents.sessions.rename";
@@ -70,6 +72,7 @@ async fn an_installation_that_fell_back_to_sessions_is_never_left_processing() {
     let mut rig = about_the_budget(DIRECT, |_| {}).await;
     rig.slack.inject(STATUS, Fault::Refuse("method_deprecated"), When::Always);
     rig.show([started()]).await;
+    assert_fault_fired(&rig.slack, STATUS);
     // The process that posts the reply has not seen the refusal.
     rig.deploy(|_| {}).await;
     rig.update([reply("Done."), ended(TurnOutcome::Replied)], Status::Idle).await;
@@ -83,6 +86,7 @@ async fn a_refused_title_costs_nothing_and_a_limited_one_is_set_later() {
         let mut rig = about_the_budget(DIRECT, |_| {}).await;
         rig.slack.inject(SET_TITLE, fault, When::Next(1));
         answer_in(&mut rig, 0).await;
+        assert_fault_fired(&rig.slack, SET_TITLE);
         assert_eq!((rig.texts().len(), title(&rig).is_some()), (1, is_named));
     }
 }

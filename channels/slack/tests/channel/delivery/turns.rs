@@ -14,6 +14,7 @@ use threadline_slack::controls::decode_turn_click;
 use threadline_testkit::delivery::*;
 
 use super::{done, rows};
+use crate::assert_fault_fired;
 
 /// The turn that a message's button names.
 fn turn_of(message: &Message) -> Option<String> {
@@ -95,6 +96,7 @@ async fn a_long_sleep_leaves_one_note_until_its_own_turn_goes_on() {
     let until = rig.now() + Duration::from_secs(2400);
     rig.show_in("a", [start_of("a", person(ids::ANA)), Event::Sleeping { until }]).await;
     rig.show_in("b", [start_of("b", person(ids::BEN)), end_of("b", TurnOutcome::Silent)]).await;
+    assert_fault_fired(&rig.slack, POST);
     assert_eq!(rig.texts(), ["Waiting 40m before I go on. You can still write to me here."]);
     assert_eq!(turn_of(&rig.posts()[0]).as_deref(), Some("a"));
     rig.show_in("a", [Event::Stopped { by: person(ids::BEN) }, end_of("a", TurnOutcome::Cancelled)]).await;
