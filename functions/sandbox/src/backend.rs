@@ -180,7 +180,10 @@ impl FsBackend for Backend {
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        Ok(self.tree().rename(from, to)?)
+        let mut tree = self.tree();
+        // Under its new path a personal file is not recognised, and moving it back leaves no change to show.
+        tree.under(from).for_each(|(path, _)| self.note_seen(path));
+        Ok(tree.rename(from, to)?)
     }
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
@@ -222,5 +225,28 @@ impl FsBackend for Backend {
     fn limits(&self) -> FsLimits {
         let limits = FsLimits::new().max_total_bytes(TOTAL_MAX_BYTES).max_file_size(FILE_MAX_BYTES);
         limits.max_file_count(ENTRIES_MAX as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use threadline_aws::PresignedBlobs;
+    use threadline_ports::Grant;
+
+    use super::*;
+    use crate::storage::Storage;
+
+    #[tokio::test]
+    async fn a_personal_file_that_is_read_while_its_folder_is_moved_counts_as_seen() {
+        let pay = Node::new(Kind::File(Content::Inline("salary".into())), Timestamp(1));
+        let tree = Tree::new([(PathBuf::from("/box/pay"), pay)]);
+        let nothing = Grant { readable: Default::default(), write_prefix: String::new(), upload: None };
+        let blobs = Arc::new(Storage::Presigned(PresignedBlobs::default()).granted(nothing));
+        let files = Backend::new(tree, BTreeSet::from([PathBuf::from("/box/pay")]), blobs, Clock::System);
+
+        files.rename(Path::new("/box"), Path::new("/crate")).await.unwrap();
+        assert_eq!(files.read(Path::new("/crate/pay")).await.unwrap(), b"salary");
+        files.rename(Path::new("/crate"), Path::new("/box")).await.unwrap();
+        assert!(files.finish().1.personal);
     }
 }
