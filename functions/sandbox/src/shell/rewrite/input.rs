@@ -32,7 +32,7 @@ pub(super) fn read_loop(tokens: &[Token<'_>], start: usize) -> Option<[Edit; 3]>
         may_end_early |= matches!(text, "break" | "return");
         index += 1;
     }
-    may_end_early |= tokens[read + words.len()].text == "&&";
+    may_end_early |= tokens.get(read + words.len()).is_some_and(|next| next.text == "&&");
     if may_end_early && !has_own_input(tokens, start, done) {
         return None;
     }

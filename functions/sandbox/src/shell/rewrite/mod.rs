@@ -135,6 +135,11 @@ mod tests {
     }
 
     #[test]
+    fn a_read_loop_without_its_semicolons_is_passed_on_for_the_interpreter_to_refuse() {
+        assert!(rewrite("while read x do done", &call()).is_ok());
+    }
+
+    #[test]
     fn any_script_is_rewritten_without_a_panic_and_keeps_its_lines() {
         let pieces = [
             "while ",
