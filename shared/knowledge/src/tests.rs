@@ -172,6 +172,7 @@ fn a_document_without_text_says_why_and_is_found_by_its_name() {
         Some("Drive"),
         Some("empty"),
     ];
+    assert_eq!(index.entries().len(), causes.len());
     for (entry, cause) in index.entries().iter().zip(causes) {
         assert_eq!(entry.unreadable.is_some(), cause.is_some(), "{entry:?}");
         assert!(entry.unreadable.as_deref().unwrap_or_default().contains(cause.unwrap_or_default()));

@@ -350,7 +350,9 @@ mod tests {
     fn the_authors_documents_take_none_of_a_sessions_room() {
         let node = Node::new(Kind::File(Content::Inline(String::new())), Timestamp(1));
         let documents = (0..ENTRIES_MAX).map(|number| (format!("/knowledge/{number}").into(), node.clone()));
-        Tree::new(documents).write(Path::new("/tmp/a"), b"", Timestamp(1)).unwrap();
+        let mut tree = Tree::new(documents);
+        assert!(tree.nodes.len() > ENTRIES_MAX);
+        tree.write(Path::new("/tmp/a"), b"", Timestamp(1)).unwrap();
     }
 
     proptest! {

@@ -192,7 +192,7 @@ mod tests {
             "${#",
             "@",
         ];
-        let mut random = fastrand::Rng::with_seed(2);
+        let (mut random, mut checked) = (fastrand::Rng::with_seed(2), 0);
         for _ in 0..20_000 {
             let script: String =
                 (0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
@@ -201,7 +201,9 @@ mod tests {
                     script.contains("..") || rewritten.matches('\n').count() == script.matches('\n').count(),
                     "{script}"
                 );
+                checked += 1;
             }
         }
+        assert!(checked > 10_000, "all but {checked} scripts were refused");
     }
 }

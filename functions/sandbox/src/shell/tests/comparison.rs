@@ -156,11 +156,17 @@ async fn commands_do_as_in_the_real_bash_or_say_that_they_cannot() {
         "gawk must be awk, and the rest installed: {}",
         installed.stderr
     );
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/shell/tests/commands");
     if let Some(paths) = std::env::var_os("SHELL_COMMANDS") {
-        assert_eq!(compare(&commands(&Vec::from_iter(std::env::split_paths(&paths)))).await.silent, 0);
-        return;
+        let chosen = commands(&Vec::from_iter(std::env::split_paths(&paths)));
+        assert!(!chosen.is_empty(), "{paths:?} has no commands");
+        assert_eq!(compare(&chosen).await.silent, 0);
+    } else {
+        compare_every_file().await;
     }
+}
+
+async fn compare_every_file() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/shell/tests/commands");
     let paths = std::fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
     let (probes, everyday): (Vec<_>, Vec<_>) =
         paths.partition(|path| PROBES.iter().any(|name| path.ends_with(name)));

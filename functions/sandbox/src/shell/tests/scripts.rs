@@ -213,6 +213,8 @@ async fn an_archive_in_bashkits_own_format_still_opens() {
     let workspace = Workspace::new().await;
     let mut released = bashkit::Bash::builder().fs(workspace.files.clone()).cwd(HOME).build();
     released.exec("echo kept > f; zip old.zip f; rm f").await.unwrap();
+    let packed = workspace.files.read_file(Path::new("/workspace/old.zip")).await.unwrap();
+    assert!(packed.starts_with(b"BKZIP"));
     assert!(workspace.output("unzip old.zip; cat f").await.ends_with("kept\n"));
 }
 

@@ -26,7 +26,11 @@ impl Store {
 
     /// Gives the files that had to be sent.
     fn send(&self, disk: &mut Disk) -> Vec<PathBuf> {
-        let Some(Answer::Lacks(paths)) = disk.update("id", &self.listing()) else { return Vec::new() };
+        let paths = match disk.update("id", &self.listing()) {
+            None => Vec::new(),
+            Some(Answer::Lacks(paths)) => paths,
+            Some(_) => panic!("the listing was refused"),
+        };
         for batch in batches(paths.iter().map(|path| (path.clone(), self.0[path].version.len() as u64)), 3) {
             let part = |piece: &Piece| {
                 &self.0[&piece.path].version[piece.offset as usize..][..piece.size_bytes as usize]
