@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Error, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -18,6 +18,7 @@ use threadline_workspace::{
 };
 use tokio::runtime::Handle;
 
+use crate::shell::lock;
 use crate::storage::{Granted, part_of};
 
 const CACHE_MAX_BYTES: usize = 32 << 20;
@@ -42,10 +43,6 @@ pub(crate) struct Seen {
     pub(crate) personal: bool,
     /// A script can hide a failed read, and would then give a result made from part of its input.
     pub(crate) failed_load: Option<Failure>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Backend {

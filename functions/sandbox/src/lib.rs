@@ -4,7 +4,7 @@
 
 mod backend;
 pub mod lambda;
-pub mod office;
+mod office;
 mod reading;
 mod script;
 pub mod shell;

@@ -4,7 +4,6 @@ use threadline_documents::{self as documents, Error, Format};
 use threadline_protocol::BlobKey;
 use threadline_workspace::job::{Failure, Fitted, Pixels, Shown};
 use threadline_workspace::{Content, ImageLimits, Page, plain_text};
-use tokio_util::sync::CancellationToken;
 
 use crate::shell;
 use crate::storage::Granted;
@@ -86,7 +85,7 @@ pub(crate) async fn count_pages(file: &Content, blobs: &Granted) -> Result<usize
 
 /// Runs the work under the same limits of time and memory as a script.
 async fn capped<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
-    shell::run_capped(work, &CancellationToken::new()).await.map_err(refused)
+    shell::run_capped(work).await.map_err(refused)
 }
 
 fn refused(why: impl ToString) -> Failure {

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use bashkit::{BashBuilder, Builtin, BuiltinContext, ExecResult};
 
 /// Adds `in2csv`, `xlsx2csv`, `csv2xlsx` and `chart`.
-pub fn register(builder: BashBuilder) -> BashBuilder {
+pub(crate) fn register(builder: BashBuilder) -> BashBuilder {
     builder
         .builtin("in2csv", Box::new(Runner::<in2csv::In2Csv>(PhantomData)))
         .builtin("xlsx2csv", Box::new(Runner::<in2csv::In2Csv>(PhantomData)))
@@ -26,7 +26,6 @@ trait Command: clap::Parser + Send + Sync {
     async fn run(self, context: &BuiltinContext<'_>) -> Result<Output, Failure>;
 }
 
-#[derive(Default)]
 struct Output {
     text: String,
     /// These go to stderr, so that they reach the model from inside a pipeline.

@@ -17,7 +17,8 @@ use super::{HOME, arguments, bundled, commands, rewrite};
 const LOOP_ITERATIONS_MAX: usize = 1_000_000;
 /// Turns off a limit of the interpreter's that cuts without saying so, or that ours already cover.
 const UNLIMITED: usize = usize::MAX / 4;
-const SCRIPT_MAX_BYTES: usize = 16 << 20;
+/// The limit on any text that is parsed, such as a script after rewriting or one in a file.
+const INPUT_MAX_BYTES: usize = 16 << 20;
 const ARRAY_ENTRIES_MAX: usize = 1_000_000;
 /// Inside arithmetic, bashkit takes a substitution past this depth to be 0. The limits on the depth of
 /// functions and of syntax, which fail the call, are met long before it.
@@ -91,7 +92,7 @@ fn limits() -> ExecutionLimits {
     ExecutionLimits::new()
         .timeout(NO_TIMEOUT)
         .parser_timeout(NO_TIMEOUT)
-        .max_input_bytes(SCRIPT_MAX_BYTES)
+        .max_input_bytes(INPUT_MAX_BYTES)
         .max_parser_operations(UNLIMITED)
         .max_subst_depth(SUBSTITUTION_DEPTH_MAX)
         .max_commands(UNLIMITED)

@@ -53,11 +53,10 @@ impl Stopped {
 ///
 /// Work that passes a limit is abandoned and not killed, so it must still bound what it allocates.
 /// Do not call this from a shell command, which would deadlock, since one job runs at a time.
-pub async fn run_capped<T: Send + 'static>(
+pub(crate) async fn run_capped<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
-    cancel: &CancellationToken,
 ) -> Result<T, Stopped> {
-    Limits::default().enforce(Arc::default(), cancel, work).await
+    Limits::default().enforce(Arc::default(), &CancellationToken::new(), work).await
 }
 
 /// Ends a job, from inside or outside. The first reason given is the one that is reported.
@@ -174,7 +173,7 @@ fn resident_bytes() -> usize {
 }
 
 /// Nothing here is left half changed by a panic, so a poisoned lock is still good.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -193,9 +192,8 @@ mod tests {
 
     #[tokio::test]
     async fn capped_work_that_panics_is_reported_and_the_next_job_runs() {
-        let cancel = CancellationToken::new();
-        let crashed: Result<(), _> = run_capped(|| panic!("a parser's bug"), &cancel).await;
+        let crashed: Result<(), _> = run_capped(|| panic!("a parser's bug")).await;
         assert_eq!(crashed, Err(Stopped::Failed("it crashed".into())));
-        assert_eq!(run_capped(|| 7, &cancel).await, Ok(7));
+        assert_eq!(run_capped(|| 7).await, Ok(7));
     }
 }

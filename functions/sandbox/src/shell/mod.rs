@@ -29,8 +29,9 @@ use threadline_workspace::HOME;
 use tokio_util::sync::CancellationToken;
 
 use self::call::Call;
-use self::limits::{DEEP_STACK_BYTES, Limits, OUTPUT_MAX_BYTES, StopSignal, lock};
-pub use self::limits::{Stopped, run_capped};
+pub use self::limits::Stopped;
+use self::limits::{DEEP_STACK_BYTES, Limits, OUTPUT_MAX_BYTES, StopSignal};
+pub(crate) use self::limits::{lock, run_capped};
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(15);
 const SCRIPT_MAX_BYTES: usize = 1 << 20;

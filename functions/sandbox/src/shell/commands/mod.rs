@@ -295,11 +295,11 @@ fn inflate(name: &str, packed: impl Read) -> Result<Vec<u8>, Failure> {
     Ok(content)
 }
 
-/// Whether a name fits any of these patterns, in which `*` also passes a slash.
 fn matches_any(patterns: &[regex::Regex], name: &str) -> bool {
     patterns.iter().any(|pattern| pattern.is_match(name))
 }
 
+/// Compiles a pattern for the names in an archive, in which `*` also passes a slash.
 fn wildcard(pattern: &str) -> Result<regex::Regex, Failure> {
     let escaped = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
     let with_sets = escaped.replace(r"\[!", "[^").replace(r"\[", "[").replace(r"\]", "]").replace(r"\-", "-");

@@ -11,7 +11,7 @@ use super::{Failure, Invocation, inflate, matches_any, path_parts, wildcard};
 use crate::shell::limits::{STREAM_MAX_BYTES, Stopped};
 
 /// The limit on a whole unpacked archive, which is the most that a workspace holds.
-const UNPACKED_MAX_BYTES: u64 = 128 << 20;
+const UNPACKED_MAX_BYTES: u64 = threadline_workspace::TOTAL_MAX_BYTES;
 /// What bashkit's `zip` wrote, which stored workspaces may still hold.
 const BASHKIT_MAGIC: &[u8] = b"BKZIP";
 const NOTHING_MATCHED: i32 = 11;

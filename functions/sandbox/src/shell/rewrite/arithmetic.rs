@@ -15,8 +15,7 @@ use super::declarations::Declarations;
 use super::roles::{ASSIGNMENT, Role};
 use super::scan::Token;
 use super::{Edit, command, insert};
-pub(super) use crate::shell::commands::numbers::CHECK_NUMBERS;
-use crate::shell::commands::numbers::{BY_NAME, EXPANDED, PRINT_OPERAND};
+use crate::shell::commands::numbers::{BY_NAME, CHECK_NUMBERS, EXPANDED, PRINT_OPERAND};
 use crate::shell::{Stopped, pattern};
 
 pub(in crate::shell) const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];

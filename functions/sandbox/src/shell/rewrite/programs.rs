@@ -8,6 +8,7 @@ use super::roles::ASSIGNMENT;
 use super::scan::Token;
 use super::{Edit, insert};
 use crate::shell::Call;
+use crate::shell::commands::numbers::CHECK_NUMBERS;
 
 const KEYWORDS: [&str; 20] = [
     "!", "[[", "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if",
@@ -28,7 +29,7 @@ pub(super) fn start_through_command(
     // A number here is the stream of a redirection, and a here-document is a word with no text.
     let is_no_name = word.starts_with("((") || word.bytes().all(|byte| byte.is_ascii_digit());
     // A script is rewritten a second time when the output of `declare -f` is run.
-    let is_rewritten = word.contains(STATUS) || word.contains(super::arithmetic::CHECK_NUMBERS);
+    let is_rewritten = word.contains(STATUS) || word.contains(CHECK_NUMBERS);
     if is_known || is_no_name || is_rewritten {
         return None;
     }
