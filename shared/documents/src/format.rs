@@ -1,6 +1,5 @@
 //! Tells a file's format from its content.
 
-use std::fmt;
 use std::io::Cursor;
 
 use memchr::memmem;
@@ -19,18 +18,6 @@ pub enum Format {
     Word,
     Slides,
     Spreadsheet,
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Text { encoding } => write!(f, "{encoding} text"),
-            Self::Pdf => f.write_str("PDF"),
-            Self::Word => f.write_str("Word document"),
-            Self::Slides => f.write_str("presentation"),
-            Self::Spreadsheet => f.write_str("spreadsheet"),
-        }
-    }
 }
 
 pub(crate) enum Opened<'a> {

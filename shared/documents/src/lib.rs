@@ -44,7 +44,7 @@ pub fn read(bytes: &[u8]) -> Result<Document, Error> {
             Opened::Workbook(mut workbook) => (Format::Spreadsheet, workbook.text()?),
             Opened::Other => {
                 let (encoding, text) = text::decode(bytes)?;
-                return Ok(Document { format: Format::Text { encoding: encoding.name() }, text });
+                (Format::Text { encoding: encoding.name() }, text)
             }
         };
         Ok(Document { format, text })

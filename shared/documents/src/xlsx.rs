@@ -31,7 +31,7 @@ fn write_sheet(sheet: &mut Worksheet, table: &Table) -> Result<(), String> {
         move |error: XlsxError| format!("cell {}{}: {error}", letter(column), row + 1)
     };
     let place = |row: usize, column: usize| (row as u32, u16::try_from(column).unwrap_or(u16::MAX));
-    let top = table.above.last().map_or(0, |_| table.above.len() + 1);
+    let top = if table.above.is_empty() { 0 } else { table.above.len() + 1 };
     let first = top + usize::from(table.has_header);
     let heading =
         Format::new().set_bold().set_background_color("#EEF1F5").set_border_bottom(FormatBorder::Thin);
@@ -51,7 +51,7 @@ fn write_sheet(sheet: &mut Worksheet, table: &Table) -> Result<(), String> {
     }
     // Titles come after the widths are set, since they may run on over the cells beside them.
     sheet.set_autofit_max_row(1000).set_autofit_max_width(MAX_COLUMN_PIXELS).autofit();
-    for (column, _) in table.columns.iter().enumerate() {
+    for column in 0..table.columns.len() {
         if let Some(width) = Style::width(table, column) {
             sheet.set_column_width(place(0, column).1, width as f64).map_err(at(0, column))?;
         }

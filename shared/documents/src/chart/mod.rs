@@ -44,7 +44,7 @@ pub struct Options {
 #[derive(Debug, Clone)]
 pub struct Chart {
     pub png: Vec<u8>,
-    /// What it shows, such as `4 bars of "Amount" by "Region"`.
+    /// What it shows, such as `a bar chart of "Amount" for 4 labels`.
     pub summary: String,
     /// Notes on what the chart does not show in full, each worded as a clause.
     pub notes: Vec<String>,

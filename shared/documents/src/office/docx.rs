@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::numbering::{LEVELS, Numbering};
 use super::package::{Package, Relationships};
 use super::xml::{self, Element};
-use super::{charts, finish, picture, push_block, push_table};
+use super::{UNSHOWN_OBJECT, charts, finish, picture, push_block, push_table, raised};
 use crate::{Error, limits};
 
 /// The parts that follow the body: the kind of each link, and its heading.
@@ -161,7 +161,6 @@ impl Reader<'_> {
                 "tab" | "ptab" => "\t".into(),
                 "br" | "cr" => "\n".into(),
                 "noBreakHyphen" => "-".into(),
-                // A superscript is marked, or it would become part of the number before it.
                 "r" if element.value(&["rPr", "vertAlign"]).is_some_and(|align| align == "superscript") => {
                     raised(self.inline(element)?)
                 }
@@ -215,7 +214,7 @@ impl Reader<'_> {
         Ok(if !text.is_empty() {
             format!("\n{}\n", text.trim_end())
         } else if drawing.name() == "object" {
-            "[An embedded object, which is not shown]".into()
+            UNSHOWN_OBJECT.into()
         } else if drawing.find("blip").or(drawing.find("imagedata")).is_some() {
             picture(drawing.find("docPr").and_then(|properties| properties.attribute("descr")))
         } else {
@@ -230,12 +229,4 @@ fn mark(kind: &str, element: &Element<'_>) -> String {
 
 fn tracked(change: &str, text: &str) -> String {
     if text.is_empty() { String::new() } else { format!("[{change}: {text}]") }
-}
-
-pub(super) fn raised(text: String) -> String {
-    if text.starts_with(|first: char| first.is_ascii_digit() || first == '-') {
-        format!("^{text}")
-    } else {
-        text
-    }
 }

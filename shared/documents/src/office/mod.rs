@@ -9,12 +9,18 @@ pub(crate) mod package;
 pub(crate) mod pptx;
 pub(crate) mod xml;
 
+const UNSHOWN_OBJECT: &str = "[An embedded object, which is not shown]";
+
 /// Adds a block of text as a paragraph of its own.
 fn push_block(out: &mut String, block: &str) {
     if !block.trim().is_empty() {
         out.push_str(block.trim_end());
         out.push_str("\n\n");
     }
+}
+
+fn push_slide_heading(out: &mut String, number: u32, is_hidden: bool) {
+    push_block(out, &format!("## Slide {number}{}", if is_hidden { " (hidden)" } else { "" }));
 }
 
 fn push_table(out: &mut String, rows: &[Vec<String>]) {
@@ -52,6 +58,15 @@ fn picture(description: Option<String>) -> String {
     match description.filter(|text| !text.trim().is_empty()) {
         Some(text) => format!("[Picture: {}]", text.trim()),
         None => "[Picture]".into(),
+    }
+}
+
+/// Marks a superscript, which would otherwise become part of the number before it.
+fn raised(text: String) -> String {
+    if text.starts_with(|first: char| first.is_ascii_digit() || first == '-') {
+        format!("^{text}")
+    } else {
+        text
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::package::Package;
 use super::xml::{self, Element, Node};
-use super::{finish, picture, push_block, push_table};
+use super::{UNSHOWN_OBJECT, finish, picture, push_block, push_slide_heading, push_table};
 use crate::{Error, limits};
 
 pub(crate) fn text(mut package: Package<'_>) -> Result<String, Error> {
@@ -78,10 +78,7 @@ impl Reader {
                 slides += 1;
                 let is_hidden =
                     element.attribute("style-name").is_some_and(|style| self.hidden_styles.contains(&style));
-                push_block(
-                    &mut out,
-                    &format!("## Slide {slides}{}", if is_hidden { " (hidden)" } else { "" }),
-                );
+                push_slide_heading(&mut out, slides, is_hidden);
             }
             push_block(&mut out, &self.block(element));
         }
@@ -126,7 +123,7 @@ impl Reader {
             ("image", _) => picture(frame.child("desc").or(frame.child("title")).map(Element::text)),
             ("object" | "object-ole" | "plugin", _) => {
                 let chart = content.attribute("href").and_then(|address| self.charts.get(&address));
-                chart.map_or("[An embedded object, which is not shown]", String::as_str).to_owned()
+                chart.map_or(UNSHOWN_OBJECT, String::as_str).to_owned()
             }
             (_, class) => match self.block(content) {
                 text if class == Some("title") && !text.is_empty() => format!("### {text}"),

@@ -1,9 +1,8 @@
 //! PowerPoint presentations.
 
-use super::docx::raised;
 use super::package::{Package, Relationships};
 use super::xml::{self, Element};
-use super::{charts, finish, picture, push_block, push_table};
+use super::{UNSHOWN_OBJECT, charts, finish, picture, push_block, push_slide_heading, push_table, raised};
 use crate::{Error, limits};
 
 pub(crate) fn text(mut package: Package<'_>) -> Result<String, Error> {
@@ -27,7 +26,7 @@ fn slide(package: &mut Package<'_>, part: &str, number: u32, out: &mut String) -
     let source = package.read(part)?;
     let root = xml::parse(&source)?;
     let hidden = matches!(root.attribute("show").as_deref(), Some("0" | "false"));
-    push_block(out, &format!("## Slide {number}{}", if hidden { " (hidden)" } else { "" }));
+    push_slide_heading(out, number, hidden);
     shapes(&root, package, &links, out)?;
 
     for link in links.values().filter(|link| matches!(link.kind.as_str(), "notesSlide" | "comments")) {
@@ -72,7 +71,7 @@ fn shapes(
                 }
                 None => {
                     let text = charts::embedded(element, package, links)?;
-                    push_block(out, text.as_deref().unwrap_or("[An embedded object, which is not shown]"));
+                    push_block(out, text.as_deref().unwrap_or(UNSHOWN_OBJECT));
                     limits::check_text(out.len())?;
                 }
             },
