@@ -157,7 +157,7 @@ pub async fn start(options: DevOptions) -> Result<Server, DevError> {
     }
 
     let tasks = runtime.tasks();
-    reload::watch(source, refresher, &server.data, runtime.clone(), page);
+    reload::watch(source, refresher, &server.data, runtime.clone(), server.simulator.clone().zip(page));
     runtime.run_schedules();
     tasks.spawn(data::sweep(runtime.local().clone()));
     for socket in sockets {

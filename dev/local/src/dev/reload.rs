@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
-use threadline_simulator::{Notice, Page, PageInfo};
+use threadline_simulator::{Notice, Page, PageInfo, Slack};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -23,7 +23,7 @@ pub(super) fn watch(
     refresher: Option<Refresher>,
     data: &DataDir,
     runtime: Arc<Runtime>,
-    page: Option<Page>,
+    simulated: Option<(Slack, Page)>,
 ) {
     let changed = Arc::new(Notify::new());
     let env_files = refresher.as_ref().map_or(&[][..], |refresher| &refresher.file.paths);
@@ -57,7 +57,8 @@ pub(super) fn watch(
                     Some(Notice::Error(text))
                 }
             };
-            if let Some(page) = &page {
+            if let Some((slack, page)) = &simulated {
+                page::grant_scopes(slack, &runtime.agent());
                 let info = page::info(&runtime.agent());
                 page.set_info(PageInfo { notice: notice.or(info.notice), ..info });
             }

@@ -171,6 +171,23 @@ async fn an_edit_reloads_the_agent_and_a_broken_one_keeps_the_last_and_shows_why
 }
 
 #[tokio::test]
+async fn the_simulator_grants_the_scopes_that_a_reloaded_agent_needs() {
+    let (_dir, options) = project(&[]);
+    let agent_file = options.agent_dir.join("agent.toml");
+    let server = start(options).await.unwrap();
+    let token = server.simulator.as_ref().unwrap().bot_token();
+    let hears_reactions = async || {
+        let response =
+            request(&server, Method::POST, "/api/auth.test").bearer_auth(&token).send().await.unwrap();
+        response.headers()["x-oauth-scopes"].to_str().unwrap().contains("reactions:read")
+    };
+    assert!(!hears_reactions().await);
+
+    fs::write(agent_file, format!("{}[slack]\nextra_events = ['reaction_added']", AGENT_FILES[0].1)).unwrap();
+    eventually(hears_reactions).await;
+}
+
+#[tokio::test]
 async fn socket_mode_acknowledges_only_what_is_stored_and_reconnects() {
     let slack = Slack::serve(Options::default()).await.unwrap();
     slack.use_socket_mode(APP);
