@@ -90,9 +90,7 @@ impl Reader<'_> {
         let Some(id) = &self.args.id else { return self.search(None, start_ms).await };
         let mut lines = self.search(Some(id), start_ms).await?;
         // An error's own line says little. Its trace has what led up to it, in every function.
-        let room = (1 + TRACES_MAX).saturating_sub(self.terms.len());
-        let traces: Vec<_> = lines.iter().filter_map(|line| line.trace_of_error(id)).collect();
-        self.terms.extend(traces.into_iter().rev().collect::<BTreeSet<_>>().into_iter().take(room));
+        add_latest_traces(&mut self.terms, &lines, id);
         for term in self.terms.iter().filter(|term| *term != id) {
             lines.extend(self.search(Some(term), start_ms).await?);
         }
@@ -131,6 +129,15 @@ impl Reader<'_> {
                 Value::Null => return Ok(lines),
                 token => input["nextToken"] = token,
             }
+        }
+    }
+}
+
+/// `terms` holds the error's id, and ends with at most [`TRACES_MAX`] traces beside it.
+fn add_latest_traces(terms: &mut BTreeSet<String>, lines: &BTreeSet<Line>, error_id: &str) {
+    for trace in lines.iter().rev().filter_map(|line| line.trace_of_error(error_id)) {
+        if terms.len() <= TRACES_MAX {
+            terms.insert(trace);
         }
     }
 }
@@ -209,6 +216,17 @@ mod tests {
         );
         assert_eq!(failure.trace_of_error("3f9a").as_deref(), Some("Ev1"));
         assert_eq!(failure.trace_of_error("3f9"), None);
+    }
+
+    #[test]
+    fn an_error_with_many_traces_brings_the_latest() {
+        let failure = |at_ms: u64| {
+            let fields = json!({ "error_id": "3f9a", "trace": format!("Ev{at_ms}") });
+            Line { at_ms, ..line(&fields.to_string()) }
+        };
+        let mut terms = BTreeSet::from(["3f9a".to_owned()]);
+        add_latest_traces(&mut terms, &(1..=7).map(failure).collect(), "3f9a");
+        assert_eq!(Vec::from_iter(terms), ["3f9a", "Ev3", "Ev4", "Ev5", "Ev6", "Ev7"]);
     }
 
     #[test]
