@@ -188,6 +188,16 @@ pub(crate) enum Architecture {
     X86_64,
 }
 
+impl Architecture {
+    /// As `--arch`, the template and a release's folders spell it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Arm64 => "arm64",
+            Self::X86_64 => "x86_64",
+        }
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct Deploy {
     #[command(flatten)]

@@ -6,8 +6,7 @@ use threadline_turn::votes::{Vote, Votes};
 
 use crate::args::StorageArgs;
 use crate::storage::Storage;
-use crate::terminal::utc;
-use crate::terminal::{one_line, say, tell};
+use crate::terminal::{one_line, say, say_json, tell, utc};
 
 #[derive(Args)]
 pub(crate) struct Feedback {
@@ -31,7 +30,7 @@ pub(crate) async fn run(args: &Feedback) -> Result<()> {
     let (all, good) = (votes.len(), votes.iter().filter(|vote| vote.is_good).count());
     votes.retain(|vote| !(args.bad && vote.is_good));
     if args.json {
-        say(serde_json::to_string_pretty(&votes)?);
+        say_json(&votes)?;
     } else if has_any {
         votes.iter().map(line).for_each(say);
         tell(format_args!(

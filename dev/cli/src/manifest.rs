@@ -6,8 +6,7 @@ use threadline_slack::manifest::{Options, Transport, manifest};
 use url::Url;
 
 use crate::args::Manifest;
-use crate::bot;
-use crate::bot::Bot;
+use crate::bot::{self, Bot};
 use crate::project::Project;
 use crate::terminal::{note, say};
 

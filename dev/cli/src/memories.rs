@@ -6,8 +6,7 @@ use threadline_turn::{Memories as Store, SavedMemory};
 
 use crate::args::StorageArgs;
 use crate::storage::Storage;
-use crate::terminal::utc;
-use crate::terminal::{one_line, say, tell};
+use crate::terminal::{one_line, say, say_json, tell, utc};
 
 #[derive(Args)]
 pub(crate) struct Memories {
@@ -40,7 +39,7 @@ pub(crate) async fn run(args: &Memories) -> Result<()> {
     let mut memories = store.all().await?;
     memories.retain(|memory| args.person.as_deref().is_none_or(|person| memory.from.is_meant_by(person)));
     match args.action.as_ref().unwrap_or(&Action::List) {
-        Action::List if args.json => say(serde_json::to_string_pretty(&memories)?),
+        Action::List if args.json => say_json(&memories)?,
         Action::List if memories.is_empty() => tell("There are no memories."),
         Action::List => memories.iter().map(line).for_each(say),
         Action::Delete { ids } => {

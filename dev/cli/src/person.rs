@@ -14,7 +14,7 @@ use threadline_turn::personal::{Holdings, PersonalData, Thread};
 
 use crate::args::StorageArgs;
 use crate::storage::{Storage, data_dir};
-use crate::terminal::{Progress, ask, count, note, one_line, say, tell};
+use crate::terminal::{Progress, ask, count, note, one_line, say, say_json, tell};
 
 const FILE_NAME_MAX_BYTES: usize = 200;
 
@@ -125,8 +125,7 @@ async fn export(data: &PersonalData, blobs: &dyn Blobs, id: &str, folder: Option
             count(files.len(), "file")
         )),
     }
-    say(serde_json::to_string_pretty(&export)?);
-    Ok(())
+    say_json(&export)
 }
 
 async fn save(blobs: &dyn Blobs, files: &[&Attachment], folder: &Path) -> Result<()> {

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use threadline_agent::{Agent, ModelConfig, environment_names};
 use threadline_local::channels::SETTINGS;
-use threadline_ports::settings;
-use threadline_ports::settings::non_blank;
+use threadline_ports::settings::{self, non_blank};
 
 use crate::args::ProjectArgs;
 use crate::terminal::tell;
@@ -55,8 +53,12 @@ impl Project {
     }
 
     /// An environment never falls back on `.env`, whose secrets are another's.
+    fn usual_settings_name(&self) -> String {
+        self.environment.as_ref().map_or(".env".into(), |name| format!(".env.{name}"))
+    }
+
     pub(crate) fn usual_settings_files(&self) -> Vec<PathBuf> {
-        let name = self.environment.as_ref().map_or(".env".into(), |name| format!(".env.{name}"));
+        let name = self.usual_settings_name();
         let as_spelled = |dir: &Path| {
             let mut names = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name());
             let other_case =
@@ -68,8 +70,7 @@ impl Project {
 
     /// Where a person should put a setting.
     pub(crate) fn settings_file_name(&self) -> String {
-        let usual = || self.environment.as_ref().map_or(".env".into(), |name| format!(".env.{name}"));
-        self.settings_file.clone().unwrap_or_else(usual)
+        self.settings_file.clone().unwrap_or_else(|| self.usual_settings_name())
     }
 
     /// Advice about `.env`, with the file that is read in its place.

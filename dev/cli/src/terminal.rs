@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use indicatif::ProgressBar;
+use serde::Serialize;
 use threadline_protocol::Timestamp;
 
 /// Kept for the end, so that it cannot stop a deploy halfway.
@@ -17,6 +18,11 @@ pub(crate) fn say(line: impl Display) {
     if let Err(error) = writeln!(io::stdout(), "{line}") {
         OUTPUT_FAILURE.get_or_init(|| error);
     }
+}
+
+pub(crate) fn say_json(value: &impl Serialize) -> Result<()> {
+    say(serde_json::to_string_pretty(value)?);
+    Ok(())
 }
 
 /// Fails if part of the result was lost. A reader that has had enough, such as `head`, is no error.

@@ -14,7 +14,7 @@ use threadline_turn::usage::{KEPT_DAYS, Ledger, Line, Totals, day_of};
 use crate::args::Usage;
 use crate::project::Project;
 use crate::storage::Storage;
-use crate::terminal::{note, one_line, say, tell};
+use crate::terminal::{note, one_line, say, say_json, tell};
 
 const DEFAULT_DAYS: u32 = 30;
 const DAYS_AT_ONCE: usize = 8;
@@ -47,7 +47,7 @@ pub(crate) async fn run(args: &Usage) -> Result<()> {
     }
     let (since, until) = (days[0], days[days.len() - 1]);
     if args.json {
-        say(serde_json::to_string_pretty(&report.json(since, until))?);
+        say_json(&report.json(since, until))?;
     } else if report.totals.calls == 0 {
         tell(format_args!("There were no model calls from {since} to {until}."));
     } else {

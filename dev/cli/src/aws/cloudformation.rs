@@ -180,7 +180,7 @@ impl CloudFormation<'_> {
         if self.settled(name, progress).await?.is_none() {
             return Ok(());
         }
-        let last_event = self.events(name, None).await?.into_iter().next().and_then(|event| event.event_id);
+        let last_event = self.latest_event(name).await?.and_then(|event| event.event_id);
         let delete = self.client().await?.delete_stack().stack_name(name);
         delete.send().await.map_err(sdk_failure("delete the stack"))?;
         for pause in polls().take(DELETE_START_POLLS) {
@@ -225,7 +225,7 @@ impl CloudFormation<'_> {
             return Ok((before.context("a new stack came out empty")?, false));
         }
 
-        let last_event = self.events(name, None).await?.into_iter().next().and_then(|event| event.event_id);
+        let last_event = self.latest_event(name).await?.and_then(|event| event.event_id);
         let execute = self.client().await?.execute_change_set().stack_name(name).change_set_name(&change_set);
         // A failed first deploy then leaves no empty tables behind.
         execute.retain_except_on_create(true).send().await.map_err(sdk_failure("apply the change set"))?;
@@ -326,8 +326,7 @@ impl CloudFormation<'_> {
         for pause in polls() {
             match self.describe(name).await? {
                 Some(stack) if stack.is_changing() => {
-                    let latest =
-                        self.events(name, None).await.ok().and_then(|events| events.into_iter().next());
+                    let latest = self.latest_event(name).await.ok().flatten();
                     progress.update(latest.map_or(stack.status, |event| {
                         format!("{} {}", event.logical_resource_id().unwrap_or_default(), status_of(&event))
                     }));
@@ -337,6 +336,10 @@ impl CloudFormation<'_> {
             tokio::time::sleep(pause).await;
         }
         unreachable!("the polls never end")
+    }
+
+    async fn latest_event(&self, name: &str) -> Result<Option<StackEvent>> {
+        Ok(self.events(name, None).await?.into_iter().next())
     }
 
     /// The latest first: all since the event `after`, or else one page.

@@ -59,7 +59,7 @@ impl Archives {
             architectures.push(architecture_of(&binary, &path)?);
             let mut files = files_for(function, &bundle);
             if function == Function::Turn {
-                files = with_descriptions(&files, agent)?;
+                files = with_descriptions(files, agent)?;
             }
             let size = binary.len() + files.iter().map(|(_, content)| content.len()).sum::<usize>();
             ensure!(
@@ -81,8 +81,7 @@ impl Archives {
 }
 
 /// Adds the OpenAPI descriptions, which only the turn function reads.
-fn with_descriptions(files: &[(String, Bytes)], agent: &Agent) -> Result<Vec<(String, Bytes)>> {
-    let mut files = files.to_vec();
+fn with_descriptions(mut files: Vec<(String, Bytes)>, agent: &Agent) -> Result<Vec<(String, Bytes)>> {
     for (_, description) in agent.openapi_connections() {
         if files.iter().all(|(path, _)| *path != description.path) {
             files.push((description.path.clone(), description.bytes().map_err(anyhow::Error::msg)?.into()));

@@ -20,8 +20,7 @@ mod upload;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Context;
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use threadline_agent::Agent;
 use threadline_protocol::wire;
 use threadline_telegram::TelegramConfig;

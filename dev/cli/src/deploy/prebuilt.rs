@@ -21,19 +21,19 @@ impl Prebuilt {
             ZipArchive::new(Cursor::new(self.0)).context("this release is damaged: install it again")?;
         let paths: Vec<PathBuf> =
             (0..zip.len()).filter_map(|index| zip.by_index_raw(index).ok()?.enclosed_name()).collect();
-        let is_carried = |it: &Architecture| paths.iter().any(|path| path.starts_with(name_of(*it)));
+        let is_carried = |it: &Architecture| paths.iter().any(|path| path.starts_with(it.name()));
         let first = Architecture::value_variants().iter().copied().find(is_carried);
         let first = first.context("this release carries no functions: pass --binaries")?;
-        let name = name_of(asked.unwrap_or(first));
+        let name = asked.unwrap_or(first).name();
         if asked.is_some_and(|asked| !is_carried(&asked)) {
             bail!(
                 "this release carries no functions for {name}: pass --arch {}, or --binaries",
-                name_of(first)
+                first.name()
             );
         }
         for index in 0..zip.len() {
             let mut entry = zip.by_index(index)?;
-            let Some(path) = entry.enclosed_name().filter(|path| entry.is_file() && path.starts_with(&name))
+            let Some(path) = entry.enclosed_name().filter(|path| entry.is_file() && path.starts_with(name))
             else {
                 continue;
             };
@@ -44,10 +44,6 @@ impl Prebuilt {
         }
         Ok(dir.join(name))
     }
-}
-
-fn name_of(architecture: Architecture) -> String {
-    architecture.to_possible_value().expect("none is hidden").get_name().to_owned()
 }
 
 #[cfg(test)]

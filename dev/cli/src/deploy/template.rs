@@ -207,12 +207,8 @@ fn check_value(name: &str, value: &str, declared: &Value) -> Result<()> {
 }
 
 pub(crate) fn derived_parameters(agent: &Agent, architecture: Architecture, telegram: bool) -> Values {
-    let architecture = match architecture {
-        Architecture::Arm64 => "arm64",
-        Architecture::X86_64 => "x86_64",
-    };
     Values::from([
-        ("Architecture".into(), architecture.into()),
+        ("Architecture".into(), architecture.name().into()),
         ("Bedrock".into(), bedrock::is_used(agent).to_string()),
         ("Telegram".into(), telegram.to_string()),
     ])

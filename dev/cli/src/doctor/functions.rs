@@ -1,7 +1,6 @@
 //! Checks that the deployed functions make from inside.
 
-use anyhow::Context;
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use heck::ToUpperCamelCase;
 use threadline_aws::LambdaInvoke;
 use threadline_aws::check::{Check, Role};

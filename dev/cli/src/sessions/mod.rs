@@ -3,7 +3,6 @@
 mod trace;
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
 use threadline_local::channels::CONNECTORS;
 use threadline_protocol::text::clip;
 use threadline_protocol::{ErrorId, SessionId};
@@ -11,7 +10,7 @@ use threadline_turn::archive::{Archive, Listed};
 
 use crate::args::{SessionAction, Sessions};
 use crate::storage::Storage;
-use crate::terminal::{Progress, one_line, say, tell, utc};
+use crate::terminal::{Progress, one_line, say, say_json, tell, utc};
 
 const TITLE_MAX_CHARS: usize = 60;
 
@@ -57,11 +56,6 @@ async fn find(archive: &Archive, id: &str) -> Result<SessionId> {
 
 fn unknown(id: &str) -> String {
     format!("there is no session or error {id:?}: see `threadline sessions list`")
-}
-
-fn say_json(value: &impl Serialize) -> Result<()> {
-    say(serde_json::to_string_pretty(value)?);
-    Ok(())
 }
 
 fn list_line(listed: &Listed) -> String {

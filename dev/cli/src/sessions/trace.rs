@@ -10,8 +10,7 @@ use threadline_turn::archive::{
 };
 use threadline_turn::usage::Totals;
 
-use super::utc;
-use crate::terminal::{count, one_line};
+use crate::terminal::{count, one_line, utc};
 use crate::usage::money;
 
 const TEXT_MAX_CHARS: usize = 300;
