@@ -25,12 +25,18 @@ use crate::terminal::one_line;
 const DEMO: &str = "[model]\nprovider = \"demo\"\n";
 const OPENAI: &str = "[model]\nprovider = \"openai\"\n";
 
-fn agent(config: &'static str, more: &[(&'static str, &'static str)]) -> Agent {
-    Agent::from_files([&[("agent.toml", config), ("instructions.md", "Help.")], more].concat(), SETTINGS)
-        .unwrap()
+pub(crate) fn agent(config: &str, more: &[(&str, &str)]) -> Agent {
+    let usual = [("agent.toml", config), ("instructions.md", "Help.")];
+    let files = usual.iter().chain(more).map(|(path, text)| (*path, (*text).to_owned()));
+    Agent::from_files(files, SETTINGS).unwrap()
 }
 
-fn values(pairs: &[(&str, &str)]) -> Values {
+/// The template of a demo agent that has `settings` at the end of its `agent.toml`.
+pub(crate) fn template_of(settings: &str, more: &[(&str, &str)]) -> Value {
+    json!(StackTemplate::for_agent(&agent(&format!("{DEMO}{settings}"), more)))
+}
+
+pub(crate) fn values(pairs: &[(&str, &str)]) -> Values {
     pairs.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect()
 }
 
@@ -176,8 +182,7 @@ fn each_bot_is_announced_with_what_keeps_it_from_working() {
 #[test]
 fn a_schedule_becomes_a_resource_for_each_of_its_expressions() {
     let schedule = "---\ncron: 30 8 1 * MON\ntimezone: Europe/London\nchannel_id: C012345678\n---\nGo.";
-    let template = StackTemplate::for_agent(&agent(DEMO, &[("schedules/stand-up.md", schedule)]));
-    let template: Value = serde_json::from_str(&template.to_json()).unwrap();
+    let template = template_of("", &[("schedules/stand-up.md", schedule)]);
 
     let resources = template["Resources"].as_object().unwrap();
     let schedules: Vec<_> =
@@ -254,16 +259,16 @@ fn built_project() -> TempDir {
     dir
 }
 
+fn pack(dir: &TempDir) -> anyhow::Result<Archives> {
+    Archives::pack(dir.path(), &dir.path().join("agent"), &agent(DEMO, &[]))
+}
+
 #[test]
 fn an_archive_has_the_agent_without_hidden_files_and_is_the_same_each_time() {
     let dir = built_project();
-    let pack = || {
-        Archives::pack(dir.path(), &dir.path().join("agent"), &agent("[model]\nprovider = 'demo'", &[]))
-            .unwrap()
-    };
-    let archives = pack();
+    let archives = pack(&dir).unwrap();
     assert_eq!(archives.architecture, Architecture::Arm64);
-    assert!(archives.zips == pack().zips);
+    assert!(archives.zips == pack(&dir).unwrap().zips);
 
     for (function, zip) in archives.zips {
         let mut zip = zip::ZipArchive::new(Cursor::new(zip)).unwrap();
@@ -302,10 +307,7 @@ fn binaries_that_lambda_could_not_run_are_refused() {
     {
         let dir = built_project();
         write(dir.path(), "delivery", content);
-        let error =
-            Archives::pack(dir.path(), &dir.path().join("agent"), &agent("[model]\nprovider = 'demo'", &[]))
-                .err()
-                .unwrap();
+        let error = pack(&dir).err().unwrap();
         assert!(error.to_string().contains(problem), "{error}");
     }
 }
@@ -396,10 +398,7 @@ fn the_runs_at_once_fit_the_accounts_quota_unless_the_operator_chose() {
 fn binaries_without_the_sandbox_are_refused_with_the_step_that_adds_it() {
     let dir = built_project();
     fs::remove_file(dir.path().join("sandbox")).unwrap();
-    let error =
-        Archives::pack(dir.path(), &dir.path().join("agent"), &agent("[model]\nprovider = 'demo'", &[]))
-            .err()
-            .unwrap();
+    let error = pack(&dir).err().unwrap();
     assert!(error.to_string().contains("--bin sandbox"), "{error}");
 }
 

@@ -151,11 +151,8 @@ fn tags(kind: &str, tags: &BTreeMap<String, String>) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
-    use threadline_agent::Agent;
-    use threadline_local::channels::SETTINGS;
-
     use super::*;
-    use crate::deploy::template::StackTemplate;
+    use crate::tests::template_of;
 
     const KEY: &str = "arn:aws:kms:us-east-1:123456789012:key/ours";
     const BOUNDARY: &str = "arn:aws:iam::123456789012:policy/boundary";
@@ -164,13 +161,8 @@ mod tests {
     fn resources(deploy: &str) -> Map<String, Value> {
         let tool = "description = 'Order.'\nurl = 'https://sqs.us-east-1.amazonaws.com/'\naws.service = 'sqs'\n\
             aws.permissions = [{ actions = ['sqs:SendMessage'], resources = ['*'] }]";
-        let files = [
-            ("agent.toml", format!("[model]\nprovider = 'demo'\n[deploy]\n{deploy}")),
-            ("instructions.md", "Help.".into()),
-            ("tools/order.toml", tool.into()),
-        ];
-        let template = StackTemplate::for_agent(&Agent::from_files(files, SETTINGS).unwrap()).to_json();
-        serde_json::from_str::<Value>(&template).unwrap()["Resources"].as_object().unwrap().clone()
+        let template = template_of(&format!("[deploy]\n{deploy}"), &[("tools/order.toml", tool)]);
+        template["Resources"].as_object().unwrap().clone()
     }
 
     fn naming(resources: &Map<String, Value>, text: &str) -> Vec<String> {

@@ -100,20 +100,14 @@ fn own_resources(resources: &Value) -> Vec<Value> {
 
 #[cfg(test)]
 mod tests {
-    use threadline_local::channels::SETTINGS;
-
     use super::*;
-    use crate::deploy::template::StackTemplate;
+    use crate::tests::template_of;
 
     const AWS: &str = "aws.service = 'sqs'\n\
         aws.permissions = [{ actions = ['sqs:SendMessage'], resources = ['arn:aws:sqs:*:${AWS::AccountId}:orders'] }]";
 
-    fn resources(files: &[(&'static str, String)]) -> Value {
-        let basics =
-            [("agent.toml", "[model]\nprovider = 'demo'".to_owned()), ("instructions.md", "Help.".into())];
-        let agent = Agent::from_files(basics.iter().chain(files).cloned(), SETTINGS).unwrap();
-        let mut template: Value = serde_json::from_str(&StackTemplate::for_agent(&agent).to_json()).unwrap();
-        template["Resources"].take()
+    fn resources(files: &[(&str, &str)]) -> Value {
+        template_of("", files)["Resources"].take()
     }
 
     #[test]
@@ -123,10 +117,10 @@ mod tests {
             format!("description = 'Buys.'\n[connections.order]\nurl = 'https://example.com'\n{AWS}");
         let plain = resources(&[]);
         let resources = resources(&[
-            ("tools/order.toml", tool.clone()),
-            ("subagents/buyer/tools/order.toml", tool),
-            ("subagents/buyer/agent.toml", subagent),
-            ("subagents/buyer/instructions.md", "Buy.".into()),
+            ("tools/order.toml", tool.as_str()),
+            ("subagents/buyer/tools/order.toml", tool.as_str()),
+            ("subagents/buyer/agent.toml", subagent.as_str()),
+            ("subagents/buyer/instructions.md", "Buy."),
         ]);
         let roles: Vec<_> =
             resources.as_object().unwrap().iter().filter(|(id, _)| plain[id].is_null()).collect();

@@ -116,26 +116,21 @@ fn refuse<T>(names: &[&String], from: &str, stored_from: &str) -> Result<T> {
 
 #[cfg(test)]
 mod tests {
-    use threadline_agent::Agent;
-    use threadline_local::channels::SETTINGS;
-
     use super::*;
     use crate::deploy::secrets::SecretChanges;
+    use crate::tests::{agent, values};
 
     type Pairs<'a> = &'a [(&'a str, &'a str)];
 
     /// What a command with this file and this shell would do.
     fn changes(file_name: Option<&str>, file: Pairs, shell: Pairs) -> SecretChanges {
-        let values =
-            |pairs: Pairs| pairs.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
         let project = Project {
             settings_file: file_name.map(Into::into),
             file_settings: values(file),
             settings: values(&[file, shell].concat()),
             ..Project::default()
         };
-        let files = [("agent.toml", "model.provider = 'openai'"), ("instructions.md", "Help.")];
-        SecretChanges::of(&project, &Agent::from_files(files, SETTINGS).unwrap(), &[]).unwrap()
+        SecretChanges::of(&project, &agent("model.provider = 'openai'", &[]), &[]).unwrap()
     }
 
     #[track_caller]

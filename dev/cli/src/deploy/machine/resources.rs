@@ -85,21 +85,13 @@ pub(crate) fn set_code(template: &mut Value, uri: &str) {
 
 #[cfg(test)]
 mod tests {
-    use threadline_local::channels::SETTINGS;
-
     use super::*;
-    use crate::deploy::template::StackTemplate;
+    use crate::tests::template_of;
 
     fn template(sandbox: &str) -> Value {
         let tool = "description = 'All.'\nurl = 'https://lambda.us-east-1.amazonaws.com/'\naws.service = 'lambda'\n\
             aws.permissions = [{ actions = ['lambda:*'], resources = ['*'] }]";
-        let files = [
-            ("agent.toml", format!("[model]\nprovider = 'demo'\n[sandbox]\n{sandbox}")),
-            ("instructions.md", "Help.".into()),
-            ("tools/all.toml", tool.into()),
-        ];
-        let template = StackTemplate::for_agent(&Agent::from_files(files, SETTINGS).unwrap());
-        serde_json::from_str(&template.to_json()).unwrap()
+        template_of(&format!("[sandbox]\n{sandbox}"), &[("tools/all.toml", tool)])
     }
 
     fn naming<'a>(template: &'a Value, text: &str) -> Vec<&'a str> {
