@@ -60,9 +60,7 @@ struct Mock {
 /// mistake in one stops nothing else.
 pub(crate) async fn start_all(agent_dir: &Path) -> String {
     let mut lines = String::new();
-    for path in
-        files(agent_dir.parent().filter(|_| agent_dir.file_name().is_some()).unwrap_or(&agent_dir.join("..")))
-    {
+    for path in files(agent_dir) {
         lines += &match start(path.clone()).await {
             Ok(url) => format!("\n  Mock: {} is at {url}", path.display()),
             Err(error) => format!("\n  Mock not started: {}", error.to_string().replace('\n', "\n    ")),
@@ -71,12 +69,12 @@ pub(crate) async fn start_all(agent_dir: &Path) -> String {
     lines
 }
 
-fn files(root: &Path) -> Vec<PathBuf> {
+fn files(agent_dir: &Path) -> Vec<PathBuf> {
     let is_mock = |path: &PathBuf| {
         let is_hidden = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '#']));
         !is_hidden && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
     };
-    let entries = fs::read_dir(root.join(FOLDER)).into_iter().flatten().flatten();
+    let entries = fs::read_dir(crate::folder_beside(agent_dir, FOLDER)).into_iter().flatten().flatten();
     let mut files: Vec<_> = entries.map(|entry| entry.path()).filter(is_mock).collect();
     files.sort();
     files
@@ -232,7 +230,8 @@ then = "shipped"
         let path = root.path().join("mocks/Shop.TOML");
         fs::create_dir(path.parent().unwrap()).unwrap();
         fs::write(&path, SHIPPING).unwrap();
-        let (url, client) = (start(files(root.path()).remove(0)).await.unwrap(), threadline_net::client());
+        let (url, client) =
+            (start(files(&root.path().join("agent")).remove(0)).await.unwrap(), threadline_net::client());
         let get = async |path: &str| {
             let response = client.get(format!("{url}{path}")).send().await.unwrap();
             format!("{} {}", response.status().as_u16(), response.text().await.unwrap())

@@ -14,10 +14,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::LookupSpan;
 
-const MARK: &str = "unanswered";
-
-/// These fields tie log lines together, and tell a reader of the page nothing.
-const LEFT_OUT: [&str; 6] = [MARK, "session", "trace", "turn", "principal", "message_id"];
+use crate::{UNANSWERED_FIELD, UNSHOWN_FIELDS};
 
 /// The log is set up before the page exists, so the page is put here later.
 pub(super) type Recipient = Arc<OnceLock<Page>>;
@@ -32,7 +29,7 @@ fn explains(line: &Metadata<'_>) -> bool {
         line.target().starts_with("threadline") && !line.target().ends_with("dev::reload");
     line.is_event()
         && is_from_a_function
-        && (*line.level() == Level::ERROR || line.fields().field(MARK).is_some())
+        && (*line.level() == Level::ERROR || line.fields().field(UNANSWERED_FIELD).is_some())
 }
 
 struct Forward(Recipient);
@@ -58,7 +55,7 @@ impl Visit for Line {
     fn record_str(&mut self, field: &Field, value: &str) {
         match field.name() {
             "message" => self.message = value.to_owned(),
-            name if LEFT_OUT.contains(&name) => {}
+            name if UNSHOWN_FIELDS.contains(&name) => {}
             name => self.facts.push((name.to_owned(), value.to_owned())),
         }
     }

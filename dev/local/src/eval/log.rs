@@ -9,9 +9,7 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
-const MARK: &str = "unanswered";
-/// These fields tie log lines together, and explain nothing.
-const LEFT_OUT: [&str; 6] = [MARK, "session", "trace", "turn", "principal", "message_id"];
+use crate::{UNANSWERED_FIELD, UNSHOWN_FIELDS};
 
 #[derive(Clone, Default)]
 pub(super) struct Log(Arc<Mutex<Vec<String>>>);
@@ -32,7 +30,7 @@ impl Log {
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let about = event.metadata();
-        let explains = *about.level() <= Level::WARN || about.fields().field(MARK).is_some();
+        let explains = *about.level() <= Level::WARN || about.fields().field(UNANSWERED_FIELD).is_some();
         // Dependencies put requests and responses in their log lines.
         if explains && about.target().starts_with("threadline") {
             let mut line = Line::default();
@@ -52,7 +50,7 @@ impl Visit for Line {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         let _ = match field.name() {
             "message" => write!(self.message, "{value:?}"),
-            name if LEFT_OUT.contains(&name) => Ok(()),
+            name if UNSHOWN_FIELDS.contains(&name) => Ok(()),
             name => write!(self.facts, " {name}={value:?}"),
         };
     }

@@ -40,10 +40,7 @@ const STACK_BYTES: usize = 16 << 20;
 
 /// Where an agent's cases are: beside its folder, unless only the folder itself has some.
 pub fn folder_of(agent_dir: &Path) -> PathBuf {
-    let beside = match agent_dir.file_name() {
-        Some(_) => agent_dir.with_file_name(FOLDER),
-        None => agent_dir.join("..").join(FOLDER),
-    };
+    let beside = crate::folder_beside(agent_dir, FOLDER);
     let inside = agent_dir.join(FOLDER);
     if inside.is_dir() && !beside.is_dir() { inside } else { beside }
 }
