@@ -175,7 +175,7 @@ async fn under_random_use_and_restarts_each_group_is_handled_in_order_and_nothin
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fault_comes_before_or_after_the_effect_on_every_twin() {
+async fn a_fault_comes_before_or_after_the_effect_on_every_port() {
     for (fault, takes_effect) in [(Fault::Before, false), (Fault::After, true)] {
         let local = LocalPorts::in_memory(clock());
         local.probe.set_hook(move |_| fault.into());

@@ -10,7 +10,8 @@ use threadline_channel::calls::{Call, DeliveryError, Envelope};
 use threadline_local_ports::{LocalInvoke, LocalPorts, QueueSpec};
 use threadline_ports::{Clock, Outgoing, PortError, Queue, SecretMap};
 use threadline_protocol::{
-    Dispatch, Dispatched, InputBody, Intake, Message, Payload, SessionId, Start, Timestamp, Wake, wire,
+    Dispatch, Dispatched, InputBody, Intake, Message, Payload, Principal, Request, RequestId, RequestKind,
+    SessionId, Start, Timestamp, Wake, wire,
 };
 use threadline_slack::calls::Call as SlackCall;
 use threadline_telegram::Call as TelegramCall;
@@ -306,18 +307,8 @@ pub fn click(action: &Value, user: &str) -> Value {
 }
 
 pub fn approve_button(session: &str) -> Value {
-    use threadline_protocol::{Principal, Request, RequestId, RequestKind, RequestRoute};
-    let request = Request {
-        groups: Vec::new(),
-        excludes_requester: false,
-        covers_later_calls: false,
-        id: RequestId::of("call", 0),
-        kind: RequestKind::Approval { tool: "deploy".into(), title: "Deploy".into(), input: json!({}) },
-        requester: Principal::app(),
-        responders: vec![Principal::app()],
-        route: RequestRoute::Thread,
-        task: None,
-    };
+    let kind = RequestKind::Approval { tool: "deploy".into(), title: "Deploy".into(), input: json!({}) };
+    let request = Request::new(RequestId::of("call", 0), kind, Principal::app());
     threadline_slack::controls::block(&SessionId::new(session), &request)["elements"][0].clone()
 }
 

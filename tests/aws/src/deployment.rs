@@ -1,8 +1,7 @@
 //! One deployed stack, which the tests use in turn.
 
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -19,19 +18,19 @@ use tokio::process::Command;
 use tokio::runtime::Runtime;
 use url::Url;
 
-use crate::model;
-use crate::model::ModelServer;
+use crate::model::{self, ModelServer};
 
 /// As their names end in the stack.
 pub(crate) const FUNCTIONS: [&str; 5] = ["ingress", "admit", "run", "sandbox", "delivery"];
 
 const ENDPOINT: &str = "THREADLINE_TEST_AWS_ENDPOINT";
-/// An installed `threadline`, which then builds the functions itself, in the second's folder.
+/// An installed `threadline`, which then builds the functions itself.
 const INSTALLED_COMMAND: &str = "THREADLINE_TEST_COMMAND";
+/// Where it builds them.
 const INSTALLED_BUILD_DIR: &str = "THREADLINE_TEST_BUILD_DIR";
 
-/// The one that the sample events carry.
 pub(crate) const PEER_TOKEN: &str = "sample-peer-token";
+/// The one that the sample events carry.
 const TELEGRAM_SECRET: &str = "sample-webhook-secret";
 /// The emulator runs one batch at a time, on a machine that may be busy.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);

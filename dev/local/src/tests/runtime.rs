@@ -61,7 +61,9 @@ async fn a_reload_leaves_a_turn_in_flight_alone() {
         .probe
         .set_hook(|_| Verdict { delay_after: Duration::from_millis(10), ..Verdict::default() });
     let question = slack.user(ANA).mention(GENERAL, "hello").await.unwrap();
+    let mut reloads = 0;
     while tokio::time::timeout(Duration::from_millis(7), runtime.idle()).await.is_err() {
+        reloads += 1;
         runtime.reload(options.agent.clone()).await.unwrap();
         assert!(
             options
@@ -72,5 +74,6 @@ async fn a_reload_leaves_a_turn_in_flight_alone() {
                 .all(|message| message.receive_count <= 1)
         );
     }
+    assert!(reloads > 1, "the turn was not slowed");
     assert_eq!(slack.bot_replies(&question).len(), 1);
 }

@@ -48,6 +48,7 @@ async fn a_machine_boots_sleeps_wakes_and_ends_by_calls_that_match_botocores_mod
     let machines = port(&aws, "");
     aws.world().await.lost_answers.push_back((500, "InternalServerException"));
     let id = machines.start(&CLOSED, "first").await.unwrap();
+    assert!(aws.world().await.lost_answers.is_empty(), "no answer was lost");
     assert_eq!(aws.states().await, ["PENDING"], "the repeated call started no second machine");
     let server = run(&machines, &id, "echo $PPID").await.unwrap();
 
@@ -61,6 +62,7 @@ async fn a_machine_boots_sleeps_wakes_and_ends_by_calls_that_match_botocores_mod
     assert_eq!(run(&machines, &id, "echo $PPID").await.unwrap(), server);
     aws.world().await.refusals.push_back((429, "ThrottlingException"));
     assert_eq!(run(&port(&aws, ""), &id, "echo $PPID").await.unwrap(), server);
+    assert!(aws.world().await.refusals.is_empty(), "no call was throttled");
 
     let other = machines.start(&CLOSED, "second").await.unwrap();
     let api = MicrovmApi(aws.aws.clone());
