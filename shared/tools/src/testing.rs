@@ -1,9 +1,10 @@
 //! An agent's tools over the local ports, called the way that the runner calls them.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::TryStreamExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use threadline_agent::Agent;
 use threadline_channel::Channels;
 use threadline_channel::calls::{Call, DeliveryError, Envelope};
@@ -38,6 +39,38 @@ pub(crate) async fn serve(router: axum::Router) -> String {
     origin
 }
 
+/// Moves the clock on at once. Sockets need it to run between times.
+pub(crate) async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}
+
+/// A PDF with one page for each text. It is all ASCII, as some PDFs are.
+pub(crate) fn pdf(pages: &[&str]) -> String {
+    let kids: String = (0..pages.len()).map(|page| format!("{} 0 R ", 4 + 2 * page)).collect();
+    let mut objects = vec![
+        "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
+        format!("<< /Type /Pages /Kids [{kids}] /Count {} >>", pages.len()),
+        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>".to_owned(),
+    ];
+    for text in pages {
+        let (stream, number) = (format!("BT /F1 12 Tf 72 700 Td ({text}) Tj ET"), objects.len() + 2);
+        let page = "/Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >>";
+        objects.push(format!("<< {page} /Contents {number} 0 R >>"));
+        objects.push(format!("<< /Length {} >>\nstream\n{stream}\nendstream", stream.len()));
+    }
+    let (mut file, mut index) = ("%PDF-1.4\n".to_owned(), "0000000000 65535 f \n".to_owned());
+    for (number, object) in (1..).zip(&objects) {
+        index += &format!("{:010} 00000 n \n", file.len());
+        file += &format!("{number} 0 obj\n{object}\nendobj\n");
+    }
+    let (count, start) = (objects.len() + 1, file.len());
+    format!(
+        "{file}xref\n0 {count}\n{index}trailer\n<< /Size {count} /Root 1 0 R >>\nstartxref\n{start}\n%%EOF\n"
+    )
+}
+
 /// A call by `user` in a thread of a Slack channel. A channel whose id starts with `C` is public.
 pub(crate) fn by(user: &str, channel: &str, thread: &str) -> Invocation {
     let session = SessionId::new(format!("slack:default:T1:{channel}:{thread}"));
@@ -61,6 +94,28 @@ pub(crate) fn by(user: &str, channel: &str, thread: &str) -> Invocation {
 
 pub(crate) fn ana() -> Invocation {
     by("UANA", "C1", "100.1")
+}
+
+/// Someone else in Ana's thread.
+pub(crate) fn ben() -> Invocation {
+    by("UBEN", "C1", "100.1")
+}
+
+/// For [`Rig::deliver`]. Channels with `SHARED` in their ids are shared with another organisation, `UGUEST` and
+/// `UOUT` are not members, and nothing can be found out about `CDARK` or `UDARK`.
+pub(crate) fn who_reads(call: &Asked, _: usize) -> Result<Value, DeliveryError> {
+    match call {
+        Asked::Common(Call::IsShared { session }) if !session.as_str().contains("CDARK") => {
+            Ok(json!(session.as_str().contains("SHARED")))
+        }
+        Asked::Common(Call::Standing { person, .. }) => match person.as_str().rsplit(':').next() {
+            Some("UGUEST") => Ok(json!("guest")),
+            Some("UOUT") => Ok(json!("outsider")),
+            Some("UDARK") => Err(DeliveryError::Rejected("missing_scope".into())),
+            _ => Ok(json!("member")),
+        },
+        _ => Err(DeliveryError::NoToken),
+    }
 }
 
 pub(crate) fn failure<T: std::fmt::Debug>(result: Result<T, ToolError>) -> String {
@@ -172,6 +227,13 @@ impl Rig {
 
     pub(crate) async fn json(&self, call: &Invocation, name: &str, input: Value) -> Value {
         serde_json::from_str(&self.call(call, name, input).await.unwrap()).unwrap()
+    }
+
+    /// A run's result or failure as the model reads it, and whether it is the caller's own.
+    pub(crate) async fn outcome(&self, call: &Invocation, name: &str, input: Value) -> (String, bool) {
+        let context = self.context(call);
+        let result = self.tool(name).run(input, context.clone()).await;
+        (result.map_or_else(|error| failure::<()>(Err(error)), |output| output.0), context.is_personal())
     }
 
     /// Every item of the table, as text.

@@ -1,24 +1,9 @@
-use threadline_channel::calls::{Call, DeliveryError};
-
 use super::*;
-use crate::testing::Asked;
+use crate::testing::who_reads;
 
-/// `CSHARED` is shared with another organisation, `UGUEST` and `UOUT` are not members, and nothing can be
-/// found out about `CDARK` or `UDARK`.
 fn rig() -> Rig {
     let mut rig = Rig::new("[memory]", &[]);
-    rig.deliver(|call, _| match call {
-        Asked::Common(Call::IsShared { session }) if !session.as_str().contains("CDARK") => {
-            Ok(json!(session.as_str().contains("CSHARED")))
-        }
-        Asked::Common(Call::Standing { person, .. }) => match person.as_str().rsplit(':').next() {
-            Some("UGUEST") => Ok(json!("guest")),
-            Some("UOUT") => Ok(json!("outsider")),
-            Some("UDARK") => Err(DeliveryError::Rejected("missing_scope".into())),
-            _ => Ok(json!("member")),
-        },
-        _ => Err(DeliveryError::NoToken),
-    });
+    rig.deliver(who_reads);
     rig
 }
 

@@ -9,7 +9,7 @@ use axum::routing::{MethodRouter, get};
 use serde_json::json;
 
 use super::*;
-use crate::testing::{Rig, ana, assert_has, failure, serve};
+use crate::testing::{Rig, ana, assert_has, failure, pdf, serve};
 use crate::{Approval, Invocation};
 
 fn given(links: &[&str]) -> Invocation {
@@ -137,29 +137,12 @@ async fn a_redirect_takes_a_composed_address_only_to_a_host_that_is_allowed() {
 
 #[tokio::test]
 async fn a_pdf_is_read_whatever_type_it_claims() {
+    let words = "Costs fell in the second quarter";
     for claimed in ["application/pdf", "application/octet-stream", "text/plain"] {
-        let text =
-            fetch_from(get(async move || ([("content-type", claimed)], pdf_saying("Revenue rose")))).await;
-        assert_has(text.unwrap(), "Revenue rose");
+        let text = fetch_from(get(async move || ([("content-type", claimed)], pdf(&[words])))).await;
+        assert_has(text.unwrap(), words);
     }
     assert_has(failure(fetch_from(get(async || "%PDF-1.4 and no more")).await), "damaged");
-}
-
-fn pdf_saying(words: &str) -> String {
-    let drawing = format!("BT /F1 12 Tf 20 50 Td ({words}) Tj ET");
-    let objects = [
-        "<</Type/Catalog/Pages 2 0 R>>",
-        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
-        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 200 100]/Contents 4 0 R/Resources<</Font<</F1 5 0 R>>>>>>",
-        &format!("<</Length {}>>\nstream\n{drawing}\nendstream", drawing.len()),
-        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
-    ];
-    let (mut pdf, mut table) = ("%PDF-1.4\n".to_owned(), "xref\n0 6\n0000000000 65535 f \n".to_owned());
-    for (number, object) in (1..).zip(objects) {
-        table += &format!("{:010} 00000 n \n", pdf.len());
-        pdf += &format!("{number} 0 obj\n{object}\nendobj\n");
-    }
-    format!("{pdf}{table}trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n{}\n%%EOF\n", pdf.len())
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use threadline_simulator::McpServer;
 
 use super::{EXECUTE, SEARCH};
-use crate::testing::{API_KEY, Rig, ana, assert_has, by, failure};
+use crate::testing::{API_KEY, Rig, ana, assert_has, by, failure, skip};
 use crate::{Approval, ToolError};
 
 fn connection(name: &str, url: &str, more: &str) -> String {
@@ -33,13 +33,6 @@ fn list_issues() -> Value {
 
 fn names(found: &Value) -> Vec<&str> {
     found["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect()
-}
-
-/// Moves the clock on at once. Sockets need it to run between times.
-async fn skip(time: Duration) {
-    tokio::time::pause();
-    tokio::time::advance(time).await;
-    tokio::time::resume();
 }
 
 fn many_tools() -> Vec<Value> {

@@ -7,7 +7,7 @@ use threadline_ports::SecretMap;
 use threadline_rest::percent_encode;
 
 use super::*;
-use crate::testing::by;
+use crate::testing::{by, skip};
 
 const ROLE_SECRET: &str = "the-roles-secret-key";
 const ROLE_TOKEN: &str = "the/roles+session-token";
@@ -113,9 +113,7 @@ async fn a_role_is_assumed_once_for_each_person_until_it_nears_its_end() {
     let rig = with_aws_settings(rig(&server.origin, &aws("lambda")), &sts, DEPLOYED);
     let tool = rig.tool("api");
     for (user, minutes_later, assumed) in [("UANA", 0, 1), ("UANA", 44, 1), ("UBEN", 0, 2), ("UANA", 2, 3)] {
-        tokio::time::pause();
-        tokio::time::advance(Duration::from_secs(60 * minutes_later)).await;
-        tokio::time::resume();
+        skip(Duration::from_secs(60 * minutes_later)).await;
         tool.run(json!({}), rig.context(&by(user, "C1", "1"))).await.unwrap();
         assert_eq!(sts.count(), assumed);
     }

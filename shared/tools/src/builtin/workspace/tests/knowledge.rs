@@ -1,10 +1,9 @@
 //! `knowledge/`, through the search and through the workspace.
 
 use serde_json::Value;
-use threadline_channel::calls::{Call, DeliveryError};
 
 use super::*;
-use crate::testing::Asked;
+use crate::testing::{Asked, who_reads};
 
 const LEAVE: &str =
     "---\r\nurl: https://wiki.example.com/leave\r\n---\r\n# Leave\r\n\r\nAll have 28 SECRETDAYS.\r\n";
@@ -21,23 +20,10 @@ fn read_document(bytes: &[u8]) -> Result<String, String> {
         .ok_or("it is scanned".into())
 }
 
-/// Channels with `SHARED` in their ids are shared with another organisation, `UGUEST` and `UOUT` are not
-/// members, and nothing can be found out about `CDARK` or `UDARK`.
 fn rig_with(settings: &str, files: &[(&str, &str)]) -> (Rig, Arc<Mutex<Vec<Asked>>>) {
     let mut rig = Rig::new(&format!("[tools]\nenable = [\"glob\", \"grep\"]\n{settings}"), files);
     rig.agent.knowledge.iter().for_each(|knowledge| knowledge.read_documents_with(read_document));
-    let asked = rig.deliver(|call, _| match call {
-        Asked::Common(Call::IsShared { session }) if !session.as_str().contains("CDARK") => {
-            Ok(json!(session.as_str().contains("SHARED")))
-        }
-        Asked::Common(Call::Standing { person, .. }) => match person.as_str().rsplit(':').next() {
-            Some("UGUEST") => Ok(json!("guest")),
-            Some("UOUT") => Ok(json!("outsider")),
-            Some("UDARK") => Err(DeliveryError::Rejected("missing_scope".into())),
-            _ => Ok(json!("member")),
-        },
-        _ => Err(DeliveryError::NoToken),
-    });
+    let asked = rig.deliver(who_reads);
     (rig, asked)
 }
 
@@ -53,13 +39,6 @@ fn ways_in() -> [(&'static str, Value); 8] {
         ("grep", json!({ "pattern": "have 28", "path": "/" })),
         ("glob", json!({ "pattern": "/**/l*.md" })),
     ]
-}
-
-/// What the model reads, and whether it is the caller's own.
-async fn outcome(rig: &Rig, call: &Invocation, name: &str, input: Value) -> (String, bool) {
-    let context = rig.context(call);
-    let result = rig.tool(name).run(input, context.clone()).await;
-    (result.map_or_else(|error| failure::<()>(Err(error)), |output| output.0), context.is_personal())
 }
 
 #[tokio::test]
@@ -104,7 +83,7 @@ async fn only_a_members_turn_in_our_own_channel_has_the_documents_by_any_way() {
         for person in ["UANA", "UGUEST", "UOUT", "UDARK"] {
             let is_allowed = person == "UANA" && channel.ends_with('1');
             for (name, input) in ways_in() {
-                let (text, is_personal) = outcome(&rig, &by(person, channel, "1.1"), name, input).await;
+                let (text, is_personal) = rig.outcome(&by(person, channel, "1.1"), name, input).await;
                 let has_document = text.contains("SECRETDAYS") || text.contains("/knowledge/hr/leave.md");
                 let is_told = text.contains("the knowledge folder is not available here");
                 let seen = (has_document, is_personal, is_told);
@@ -164,7 +143,7 @@ async fn a_channels_own_tools_open_the_documents_to_all_there_or_close_them_to_a
         let call = by(person, channel, "1.1");
         rig.call(&call, "bash", json!({ "command": "ln -sf /knowledge link" })).await.unwrap();
         for (name, input) in ways_in() {
-            let (text, is_personal) = outcome(&rig, &call, name, input).await;
+            let (text, is_personal) = rig.outcome(&call, name, input).await;
             let has_document = text.contains("SECRETDAYS") || text.contains("/knowledge/hr/leave.md");
             let is_told = text.contains("not among this channel's tools");
             assert_eq!((has_document, is_personal, is_told), (is_open, false, !is_open), "{name}: {text}");

@@ -5,7 +5,7 @@ use threadline_protocol::Need;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;
-use crate::testing::{API_KEY, serve};
+use crate::testing::{API_KEY, ben, serve};
 
 const REPLACED: &str = "The earlier machine had ended";
 
@@ -15,10 +15,6 @@ fn on_machine(settings: &str) -> Rig {
         ("skills/greet/hello", "#!/bin/sh\necho hello"),
     ];
     Rig::new(&format!("[sandbox]\nbackend = 'machine'\n{settings}"), &skill).with_new_machines(&[])
-}
-
-fn ben() -> Invocation {
-    by("UBEN", "C1", "100.1")
 }
 
 impl Rig {

@@ -3,23 +3,13 @@
 use proptest::prelude::*;
 
 use super::*;
-
-fn ben() -> Invocation {
-    by("UBEN", "C1", "100.1")
-}
+use crate::testing::ben;
 
 fn personal(call: Invocation) -> Invocation {
     Invocation { personal: true, ..call }
 }
 
 impl Rig {
-    /// The result's text, and whether it is personal.
-    async fn outcome(&self, call: &Invocation, tool: &str, input: serde_json::Value) -> (String, bool) {
-        let context = self.context(call);
-        let result = self.tool(tool).run(input, context.clone()).await;
-        (result.map_or_else(|error| failure::<()>(Err(error)), |output| output.0), context.is_personal())
-    }
-
     async fn sh_as(&self, call: &Invocation, command: &str) -> (String, bool) {
         self.outcome(call, "bash", json!({ "command": command })).await
     }

@@ -3,31 +3,7 @@
 use threadline_workspace::ImageLimits;
 
 use super::*;
-
-/// One page for each text. It is all ASCII, as some PDFs are.
-fn pdf(pages: &[&str]) -> String {
-    let kids: String = (0..pages.len()).map(|page| format!("{} 0 R ", 4 + 2 * page)).collect();
-    let mut objects = vec![
-        "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
-        format!("<< /Type /Pages /Kids [{kids}] /Count {} >>", pages.len()),
-        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>".to_owned(),
-    ];
-    for text in pages {
-        let (stream, number) = (format!("BT /F1 12 Tf 72 700 Td ({text}) Tj ET"), objects.len() + 2);
-        let page = "/Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >>";
-        objects.push(format!("<< {page} /Contents {number} 0 R >>"));
-        objects.push(format!("<< /Length {} >>\nstream\n{stream}\nendstream", stream.len()));
-    }
-    let (mut file, mut index) = ("%PDF-1.4\n".to_owned(), "0000000000 65535 f \n".to_owned());
-    for (number, object) in (1..).zip(&objects) {
-        index += &format!("{:010} 00000 n \n", file.len());
-        file += &format!("{number} 0 obj\n{object}\nendobj\n");
-    }
-    let (count, start) = (objects.len() + 1, file.len());
-    format!(
-        "{file}xref\n0 {count}\n{index}trailer\n<< /Size {count} /Root 1 0 R >>\nstartxref\n{start}\n%%EOF\n"
-    )
-}
+use crate::testing::pdf;
 
 /// A grey BMP, which no provider takes. The width must divide by four.
 fn bitmap(width: u32, height: u32) -> Vec<u8> {
