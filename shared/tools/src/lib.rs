@@ -4,10 +4,8 @@ mod approval;
 mod builtin;
 mod callback;
 mod context;
-
 mod output;
 pub mod reminders;
-
 #[cfg(test)]
 mod testing;
 mod time_zone;
@@ -19,5 +17,4 @@ pub use callback::{AwaitedCall, Callback};
 pub use context::{Invocation, Services, ToolContext};
 pub use output::Output;
 pub use threadline_channel::tools::ToolError;
-
 pub use tool::{Plan, Tool, TypedTool};

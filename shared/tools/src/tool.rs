@@ -272,13 +272,13 @@ pub(crate) fn check_input(validator: &jsonschema::Validator, input: &Value) -> R
         format!("input{}: {}", error.instance_path(), text::clip(&error.to_string(), 300))
     };
     let errors: Vec<_> = validator.iter_errors(input).take(SCHEMA_ERRORS_SHOWN).map(describe).collect();
-    if errors.is_empty() { Ok(()) } else { Err(invalid(errors.join("; "))) }
+    if errors.is_empty() { Ok(()) } else { Err(invalid_input(errors.join("; "))) }
 }
 
 fn parse<I: DeserializeOwned>(input: Value) -> Result<I, ToolError> {
-    serde_json::from_value(input).map_err(invalid)
+    serde_json::from_value(input).map_err(invalid_input)
 }
 
-fn invalid(cause: impl std::fmt::Display) -> ToolError {
+pub(crate) fn invalid_input(cause: impl std::fmt::Display) -> ToolError {
     ToolError::new(format!("Invalid input, so the tool did not run: {cause}"))
 }

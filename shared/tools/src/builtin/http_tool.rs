@@ -8,9 +8,10 @@ use serde_json::{Map, Value};
 use threadline_agent::HttpTool;
 
 use super::outbound::{Authenticator, target};
-use super::rest::{self, Sender};
+use super::rest::Sender;
 use super::results::Results;
 use super::workspace::Workspaces;
+use crate::tool::invalid_input;
 use crate::{Plan, Tool, ToolContext, ToolError};
 
 type Input = Map<String, Value>;
@@ -55,11 +56,12 @@ impl Endpoint {
         input: Input,
         context: ToolContext,
     ) -> Result<Plan, ToolError> {
-        self.sender.plan(plan, &rest::fill(&self.config.request, &input)?, &context).await
+        let request = self.config.request.fill(&input).map_err(invalid_input)?;
+        self.sender.plan(plan, &request, &context).await
     }
 
     async fn call(self: Arc<Self>, input: Input, context: ToolContext) -> Result<String, ToolError> {
-        let mut request = rest::fill(&self.config.request, &input)?;
+        let mut request = self.config.request.fill(&input).map_err(invalid_input)?;
         let credentials = self.authenticator.credentials(&context).await?;
         let callback =
             OptionFuture::from(self.config.callback.map(|wait| context.callback(wait))).await.transpose()?;

@@ -58,13 +58,13 @@ pub struct Toolkit {
 
 impl Toolkit {
     pub fn new(channels: Channels, agent: &Arc<Agent>) -> Self {
-        let workspaces = Workspaces::new(agent);
+        let (workspaces, results) = (Workspaces::new(agent), Results::new(channels, agent));
         Self {
             channels,
             agent: agent.clone(),
-            connections: Connections::new(agent, &workspaces, Results::new(channels, agent)),
+            connections: Connections::new(agent, &workspaces, results),
             workspaces,
-            results: Results::new(channels, agent),
+            results,
         }
     }
 
@@ -168,7 +168,7 @@ impl Toolkit {
         session: &SessionId,
         request: &RequestId,
     ) -> Result<(), PortError> {
-        connections::revoke_sign_in(services, session, request).await
+        connections::revoke_sign_in(&services.table, session, request).await
     }
 
     /// Waits for the work that outlives a stopped call. A token refresh that is frozen midway loses the sign-in.

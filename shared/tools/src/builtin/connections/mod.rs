@@ -34,10 +34,10 @@ use threadline_rest::{Request, RequestTemplate};
 use self::catalog::{Catalog, RemoteTool};
 use self::server::{CATALOG_LIFETIME, Server};
 use super::outbound::target;
-use super::rest::{self, Sender};
+use super::rest::Sender;
 use super::results::Results;
 use super::workspace::Workspaces;
-use crate::tool::check_input;
+use crate::tool::{check_input, invalid_input};
 use crate::{Approval, Plan, Tool, ToolContext, ToolError};
 
 pub(super) use self::account::refreshes_ended;
@@ -216,7 +216,6 @@ fn checked<'a>(
         ToolError::Failed(why) => ToolError::new(format!("{why}. Its signature is {}", input.signature)),
         other => other,
     })?;
-    let filled =
-        input.request.as_ref().map(|template| rest::fill(template, &call.input).map(|it| (template, it)));
-    Ok((tool, filled.transpose()?))
+    let filled = input.request.as_ref().map(|template| template.fill(&call.input).map(|it| (template, it)));
+    Ok((tool, filled.transpose().map_err(invalid_input)?))
 }

@@ -108,14 +108,6 @@ pub(super) async fn start(
 
 /// Ends the links of a request that was cancelled or withdrawn.
 pub(in crate::builtin) async fn revoke(
-    services: &Services,
-    session: &SessionId,
-    request: &RequestId,
-) -> Result<(), PortError> {
-    revoke_in(&services.table, session, request).await
-}
-
-pub(super) async fn revoke_in(
     table: &Table,
     session: &SessionId,
     request: &RequestId,

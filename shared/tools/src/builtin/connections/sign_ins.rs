@@ -20,6 +20,6 @@ impl SignIns {
 
     /// Ends the link of a root session's request, which could otherwise still connect an account.
     pub async fn revoke_link(&self, session: &SessionId, request: &RequestId) -> Result<(), PortError> {
-        sign_in::revoke_in(&self.0, session, request).await
+        sign_in::revoke(&self.0, session, request).await
     }
 }

@@ -12,10 +12,9 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use reqwest::Method;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use serde_json::{Map, Value};
 use threadline_ports::random_token;
 use threadline_protocol::digest;
-use threadline_rest::{Body, Request, RequestTemplate};
+use threadline_rest::{Body, Request};
 
 pub(super) use self::response::Response;
 use super::outbound::{CLIENT, Credentials};
@@ -24,12 +23,6 @@ use crate::{Approval, Plan, ToolContext, ToolError};
 
 /// A request is held in memory, where it is signed.
 const FILES_MAX_BYTES: u64 = 25 << 20;
-
-pub(super) fn fill(template: &RequestTemplate, input: &Map<String, Value>) -> Result<Request, ToolError> {
-    template
-        .fill(input)
-        .map_err(|why| ToolError::new(format!("Invalid input, so the tool did not run: {why}")))
-}
 
 /// Sends one agent's requests, with files from its workspaces.
 #[derive(Clone)]
