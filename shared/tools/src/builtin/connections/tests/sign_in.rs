@@ -277,6 +277,7 @@ async fn a_slow_refresh_restores_what_a_worker_that_took_over_its_lease_erased()
         hasty.json(&call, SEARCH, json!({})).await
     };
     let (slow, _) = tokio::join!(rig.list_issues(&call), taking_over);
+    assert_eq!(fake.count("refresh_token"), 2, "both workers refreshed");
     assert_has(slow.unwrap(), "for Ana");
     assert_has(rig.other_process().list_issues(&call).await.unwrap(), "for Ana");
 }

@@ -177,11 +177,20 @@ async fn only_what_changed_is_stored_and_only_what_is_read_is_loaded() {
 
 #[tokio::test]
 async fn a_failure_at_any_point_of_saving_leaves_each_file_whole() {
-    for (failing, fault) in (0..10).flat_map(|nth| [(nth, Fault::Before), (nth, Fault::After)]) {
+    let prepared = async || {
         let rig = rig();
         rig.sh("seq 1000 > a; seq 500 > b").await;
+        rig.local.probe.take_counts();
+        rig
+    };
+    let (undisturbed, script) = (prepared().await, "seq 2000 > a; mv b c");
+    undisturbed.sh(script).await;
+    let points = 0..undisturbed.local.probe.counts().total;
+    assert!(!points.is_empty());
+    for (failing, fault) in points.flat_map(|nth| [(nth, Fault::Before), (nth, Fault::After)]) {
+        let rig = prepared().await;
         // From that call on, nothing gets through, as if the process had died.
-        let calls = std::sync::atomic::AtomicUsize::new(0);
+        let calls = std::sync::atomic::AtomicU64::new(0);
         rig.local.probe.set_hook(move |_| {
             match calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed).cmp(&failing) {
                 std::cmp::Ordering::Less => Verdict::default(),
@@ -189,7 +198,8 @@ async fn a_failure_at_any_point_of_saving_leaves_each_file_whole() {
                 std::cmp::Ordering::Greater => Fault::Before.into(),
             }
         });
-        let _ = rig.bash("seq 2000 > a; mv b c").await;
+        let _ = rig.bash(script).await;
+        assert!(rig.local.probe.counts().total > failing, "call {failing} was never made");
         rig.local.probe.clear_hook();
         let found = rig.other_process().sh("tail -1 a; cat b c 2>/dev/null | tail -1").await;
         assert!(["1000\n500\n", "2000\n500\n"].contains(&found.as_str()), "{failing} {fault:?}: {found}");
