@@ -18,7 +18,8 @@ use crate::{Services, ToolError};
 
 const LEASE: Duration = REQUEST_TIMEOUT.saturating_add(Duration::from_secs(5));
 const LEASE_POLL: Duration = Duration::from_millis(100);
-const STORE_ATTEMPTS: usize = 5;
+/// The pauses between failed writes of a refreshed grant. Together they fit what a lease has beyond its request.
+const STORE_WAITS_MS: [u64; 4] = [100, 500, 1_000, 3_000];
 
 /// Each refresh under way in this process holds a receiver.
 static REFRESHES: LazyLock<watch::Sender<()>> = LazyLock::new(|| watch::Sender::new(()));
@@ -134,9 +135,11 @@ impl Account {
     /// This is the only copy of the new refresh token, so it outlasts a lost lease or a failed write.
     async fn store_refreshed(&self, old: &Grant, new: &Grant, lease: u64) -> Result<(), PortError> {
         let mut expect = Expect::Revision(lease);
-        for _ in 1..STORE_ATTEMPTS {
-            if let Ok(Some(_)) = self.write(new, Timestamp::default(), expect).await {
-                return Ok(());
+        for wait_ms in STORE_WAITS_MS {
+            match self.write(new, Timestamp::default(), expect).await {
+                Ok(Some(_)) => return Ok(()),
+                Ok(None) => {}
+                Err(_) => tokio::time::sleep(Duration::from_millis(wait_ms)).await,
             }
             match self.read().await {
                 Ok(Some(held)) if held.grant.access_token != old.access_token => return Ok(()),

@@ -1,4 +1,7 @@
+use std::sync::{Arc, OnceLock};
+
 use threadline_channel::calls::Page;
+use threadline_local_ports::{Fault, Verdict};
 use threadline_protocol::{Answer, Choice, Need, Principal, RequestId, Response, SessionId, SignIn, TaskId};
 
 use super::*;
@@ -270,7 +273,7 @@ async fn a_slow_refresh_restores_what_a_worker_that_took_over_its_lease_erased()
     // This worker's clock is ahead, so to it the lease has run out.
     let mut hasty = rig.other_process();
     let ahead = threadline_ports::Clock::simulated(rig.services.table.clock.now() + HOUR);
-    std::sync::Arc::make_mut(&mut hasty.services).table.clock = ahead;
+    Arc::make_mut(&mut hasty.services).table.clock = ahead;
     let call = ana();
     let taking_over = async {
         refresh_token_spent(&fake).await;
@@ -302,11 +305,29 @@ async fn a_refresh_survives_its_calls_cancellation() {
 }
 
 #[tokio::test]
+async fn a_new_refresh_token_outlasts_a_burst_of_failed_writes() {
+    let (fake, rig) = signed_in().await;
+    skip(HOUR).await;
+    let first_failure = Arc::new(OnceLock::<Instant>::new());
+    let (server, began) = (fake.clone(), first_failure.clone());
+    rig.local.probe.set_hook(move |call| {
+        let fails = call.operation == "PutItem"
+            && server.count("refresh_token") > 0
+            && began.get_or_init(Instant::now).elapsed() < Duration::from_millis(400);
+        Verdict { fault: fails.then_some(Fault::Before), ..Verdict::default() }
+    });
+    assert_has(rig.list_issues(&ana()).await.unwrap(), "for Ana");
+    assert!(first_failure.get().is_some(), "no write failed");
+    skip(HOUR).await;
+    assert_has(rig.list_issues(&ana()).await.unwrap(), "for Ana");
+    assert_eq!(fake.count("refresh_token"), 2);
+}
+
+#[tokio::test]
 async fn a_dead_workers_lease_runs_out() {
     let (_fake, rig) = signed_in().await;
     skip(HOUR).await;
-    let _fault =
-        rig.local.probe.fail_once(threadline_local_ports::Fault::After, |call| call.operation == "PutItem");
+    let _fault = rig.local.probe.fail_once(Fault::After, |call| call.operation == "PutItem");
     let _ = rig.list_issues(&ana()).await;
     skip(Duration::from_secs(16)).await;
     assert_has(rig.list_issues(&ana()).await.unwrap(), "for Ana");
