@@ -53,6 +53,8 @@ impl Headers {
             BTreeSet::from([secret.to_owned(), percent_encode(secret), secret.replace('/', "\\/")]);
         if secret.len() >= REDACTED_MIN_BYTES {
             self.secrets.extend(spellings.into_iter().map(SecretString::from));
+            // One may hold another, and would be only partly redacted after it.
+            self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.expose_secret().len()));
         }
     }
 
@@ -88,5 +90,18 @@ impl Headers {
             }
             other => other,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_holds_another_is_redacted_whole() {
+        let mut headers = Headers::default();
+        headers.hide("client-17");
+        headers.hide("client-17.private-part");
+        assert_eq!(headers.redact("bad key client-17.private-part".into()), "bad key [secret]");
     }
 }
