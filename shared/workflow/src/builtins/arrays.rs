@@ -18,7 +18,9 @@ pub(super) fn guard_of(name: &str) -> Guard {
             flatten(call.this, depth, context)
         },
         "flatMap" => flat_map,
-        "join" | "toLocaleString" => join,
+        "join" => join,
+        // Its first argument is a locale, and no separator.
+        "toLocaleString" => |call, context| join(&Invocation { arguments: &[], ..*call }, context),
         "sort" | "toSorted" => sort,
         "includes" | "indexOf" | "lastIndexOf" => |call, context| {
             let sought = call.argument(0).as_string().map_or(0, |text| text.len());

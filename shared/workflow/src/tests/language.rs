@@ -120,6 +120,7 @@ fn results_are_parsed_and_what_is_returned_is_written_whole() {
         ("return 'a line\\n'.repeat(5e4).split('\\n').length", "50001"),
         ("let n = 0; for (let i = 0; i < 30; i++) n += 'x'.repeat(1e6).length; return n", "30000000"),
         ("return ['é😀'.repeat(2), 'é'.repeat(2), 'a'.repeat(), ''.repeat(1e15)].join()", "é😀é😀,éé,,"),
+        ("return [1, 2].toLocaleString('en-US')", "1,2"),
         ("console.log('x'); await tools.echo()", "The program ended without returning a value."),
         ("return 'a' + await tools.echo({ text: 'b' }) + `${await tools.echo({ text: 'c' })}` // end", "abc"),
         (
