@@ -10,6 +10,7 @@ use crate::address::{NAME, SECRETS};
 use crate::config::{
     ChannelConfig, Respond, Shortcut, SlackConfig, SlashCommand, StatusApi, Streaming, ThreadContext,
 };
+use crate::reading::is_digits;
 
 /// The letters that each kind of Slack id starts with.
 const USER_INITIALS: &str = "UWB";
@@ -89,17 +90,16 @@ impl ChannelSettings for SlackSettings {
         if let (Some(field), Some(_)) = (table.get("initial_message"), table.get("thread_ts")) {
             field.complain("cannot go with `thread_ts`, as it starts a new thread; keep one of them");
         }
-        let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        let is_ts =
-            |text: &str| text.split_once('.').is_some_and(|(seconds, rest)| digits(seconds) && digits(rest));
+        let is_ts = |text: &str| {
+            text.split_once('.').is_some_and(|(seconds, rest)| is_digits(seconds) && is_digits(rest))
+        };
         let listed_endpoint = |field: &Field<'_>| match endpoint(field)? {
             name if SlackConfig::of(agent).endpoints.contains(&name) => Some(name),
             name => field
                 .reject(format!("is `{name}`, which `endpoints` under [slack] in agent.toml does not list")),
         };
         let values = [
-            // A user's id stands for the direct message with them.
-            table.get("channel_id").and_then(|field| slack_id(field, "CGDUW")),
+            table.get("channel_id").and_then(|field| slack_id(field, CHANNEL_INITIALS)),
             table
                 .get("thread_ts")
                 .and_then(|field| field.text_where(is_ts, "a timestamp such as 1700000000.000100")),
@@ -298,6 +298,21 @@ mod tests {
             let error = load(settings).unwrap_err();
             assert!(error.contains(problem), "{error}");
         }
+    }
+
+    #[test]
+    fn a_schedule_that_names_a_person_in_place_of_a_conversation_is_refused() {
+        let schedule_in = |channel: &str| {
+            let files = [
+                ("agent.toml", "[model]\nprovider = \"demo\"".to_owned()),
+                ("instructions.md", "Help.".to_owned()),
+                ("schedules/daily.md", format!("---\ncron: 0 9 * * *\nchannel_id: {channel}\n---\nReport.")),
+            ];
+            Agent::from_files(files, &[&SlackSettings]).map_err(|error| error.to_string())
+        };
+        schedule_in("D0123ABCD").unwrap();
+        let error = schedule_in("U0123ABCD").unwrap_err();
+        assert!(error.contains("takes Slack ids such as C0123ABCD"), "{error}");
     }
 
     #[test]

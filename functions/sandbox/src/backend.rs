@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Error, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -18,6 +18,7 @@ use threadline_workspace::{
 };
 use tokio::runtime::Handle;
 
+use crate::shell::lock;
 use crate::storage::{Granted, part_of};
 
 const CACHE_MAX_BYTES: usize = 32 << 20;
@@ -42,10 +43,6 @@ pub(crate) struct Seen {
     pub(crate) personal: bool,
     /// A script can hide a failed read, and would then give a result made from part of its input.
     pub(crate) failed_load: Option<Failure>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Backend {
@@ -180,7 +177,10 @@ impl FsBackend for Backend {
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        Ok(self.tree().rename(from, to)?)
+        let mut tree = self.tree();
+        // Under its new path a personal file is not recognised, and moving it back leaves no change to show.
+        tree.under(from).for_each(|(path, _)| self.note_seen(path));
+        Ok(tree.rename(from, to)?)
     }
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
@@ -222,5 +222,28 @@ impl FsBackend for Backend {
     fn limits(&self) -> FsLimits {
         let limits = FsLimits::new().max_total_bytes(TOTAL_MAX_BYTES).max_file_size(FILE_MAX_BYTES);
         limits.max_file_count(ENTRIES_MAX as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use threadline_aws::PresignedBlobs;
+    use threadline_ports::Grant;
+
+    use super::*;
+    use crate::storage::Storage;
+
+    #[tokio::test]
+    async fn a_personal_file_that_is_read_while_its_folder_is_moved_counts_as_seen() {
+        let pay = Node::new(Kind::File(Content::Inline("salary".into())), Timestamp(1));
+        let tree = Tree::new([(PathBuf::from("/box/pay"), pay)]);
+        let nothing = Grant { readable: Default::default(), write_prefix: String::new(), upload: None };
+        let blobs = Arc::new(Storage::Presigned(PresignedBlobs::default()).granted(nothing));
+        let files = Backend::new(tree, BTreeSet::from([PathBuf::from("/box/pay")]), blobs, Clock::System);
+
+        files.rename(Path::new("/box"), Path::new("/crate")).await.unwrap();
+        assert_eq!(files.read(Path::new("/crate/pay")).await.unwrap(), b"salary");
+        files.rename(Path::new("/crate"), Path::new("/box")).await.unwrap();
+        assert!(files.finish().1.personal);
     }
 }

@@ -6,8 +6,10 @@ use threadline::testing::{ModelReply, SeenRequest, TestAgent};
 use threadline::{App, Approval, Tool, ToolError};
 use threadline_simulator::{Fault, Message, When, ids};
 
-use super::{Runs, begin, call, first, last_request, pass, ruled, say, scripted, seconds, texts, told, work};
-use crate::{assert_each_has, assert_has, assert_lacks, is_card, row_states};
+use super::{
+    Runs, bash, begin, call, first, last_request, pass, ruled, say, scripted, seconds, texts, told, work,
+};
+use crate::{assert_each_has, assert_fault_fired, assert_has, assert_lacks, is_card, row_states};
 
 fn is_root(request: &SeenRequest) -> bool {
     request.instructions.starts_with("Be helpful")
@@ -95,6 +97,7 @@ async fn card_trouble_never_holds_up_the_reply_and_the_final_state_still_arrives
         pass(75).await;
         assert_eq!(texts(&agent, &thread).last().unwrap(), "All done.");
         agent.advance(seconds(900)).await;
+        assert_fault_fired(&agent.slack, "chat.update");
         assert_eq!(row_states(&the_card(&agent, &thread)), ["complete", "complete"]);
     }
 }
@@ -224,8 +227,7 @@ async fn a_later_turn_continues_a_subagent_by_its_id_on_a_fresh_card() {
 
 #[tokio::test(start_paused = true)]
 async fn the_twin_shares_the_workspace_and_a_subagent_has_its_own() {
-    let bash = |command: &str| ModelReply::call("bash", json!({ "command": command }));
-    let agent = ruled(App::new(), "", move |request| match request.last_results() {
+    let agent = ruled(App::new(), "", |request| match request.last_results() {
         [] if told(request) == "Read it." => bash("cat note || echo nothing"),
         [result] if told(request) == "Read it." => {
             say(&format!("I saw {}", result.text.lines().next().unwrap()))

@@ -8,10 +8,6 @@ const HISTORY: &str = "conversations.history";
 const REPLIES: &str = "conversations.replies";
 const SEARCH: &str = "assistant.search.context";
 
-pub(super) fn session_in(channel: &str) -> SessionId {
-    Address { channel: channel.into(), ..address(Thread::Under("1.1".into())) }.session()
-}
-
 pub(super) fn whole(channel: &str) -> Read {
     Read::Channel { channel: Some(ChannelRef::parse(channel).unwrap()), period: Period::default() }
 }
@@ -160,6 +156,10 @@ async fn a_short_rate_limit_or_a_lost_answer_is_waited_out_and_a_long_limit_is_r
             world.slack.inject(method, fault.clone(), When::Next(1));
         }
         let read = world.read(during(None, None)).await.unwrap();
+        assert_eq!(
+            world.slack.calls("*").iter().filter(|call| call.fault.as_ref() == Some(&fault)).count(),
+            2
+        );
         assert!(read.summary.complete && texts(&read) == ["Root", "Reply"], "{fault:?}");
     }
 

@@ -8,24 +8,17 @@ use serde_json::json;
 use threadline_channel::controls::retry_key;
 use threadline_delivery::{Context, Extensions, Next, RenderResult, Renderer};
 use threadline_ports::Expect;
-use threadline_protocol::{
-    Event, MessageId, Principal, RequestRoute, TaskOutcome, TurnId, TurnInfo, TurnOutcome,
-};
+use threadline_protocol::{Event, MessageId, Principal, RequestRoute, TurnId, TurnInfo, TurnOutcome};
 use threadline_simulator::{Fault, Message, When, ids};
 use threadline_slack::controls::decode_turn_click;
 use threadline_testkit::delivery::*;
 
-fn rows(card: &Message) -> Vec<&str> {
-    card.tasks().iter().map(|task| task["status"].as_str().unwrap()).collect()
-}
+use super::{done, rows};
+use crate::assert_fault_fired;
 
 /// The turn that a message's button names.
 fn turn_of(message: &Message) -> Option<String> {
     Some(decode_turn_click(&message.block("actions")?["elements"][0])?.turn.to_string())
-}
-
-fn done(number: usize) -> Event {
-    settled(number, TaskOutcome::Completed)
 }
 
 #[tokio::test(start_paused = true)]
@@ -103,6 +96,7 @@ async fn a_long_sleep_leaves_one_note_until_its_own_turn_goes_on() {
     let until = rig.now() + Duration::from_secs(2400);
     rig.show_in("a", [start_of("a", person(ids::ANA)), Event::Sleeping { until }]).await;
     rig.show_in("b", [start_of("b", person(ids::BEN)), end_of("b", TurnOutcome::Silent)]).await;
+    assert_fault_fired(&rig.slack, POST);
     assert_eq!(rig.texts(), ["Waiting 40m before I go on. You can still write to me here."]);
     assert_eq!(turn_of(&rig.posts()[0]).as_deref(), Some("a"));
     rig.show_in("a", [Event::Stopped { by: person(ids::BEN) }, end_of("a", TurnOutcome::Cancelled)]).await;
