@@ -96,6 +96,7 @@ impl Wiring {
             machines: self.options.machines.clone(),
             secrets: Arc::new(settings.share_of(Function::Turn)),
             public_url: public_url.clone(),
+            transport: None,
         };
         let delivery =
             Delivery::new(CONNECTORS, agent.clone(), self.options.delivery.clone(), delivery_ports).await?;

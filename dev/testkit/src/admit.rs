@@ -127,6 +127,7 @@ impl Rig {
             sandbox: Arc::new(no_sandbox),
             secrets: Arc::new(SecretMap::default()),
             public_url: None,
+            transport: None,
         };
         let channels = Channels(&[&threadline_slack::Slack, &threadline_telegram::Telegram]);
         let turn = TurnFunction::new(

@@ -7,7 +7,7 @@ use threadline_channel::Channels;
 use threadline_channel::admit::StartError;
 use threadline_channel::calls::Page;
 use threadline_ports::{PortError, Received};
-use threadline_protocol::{CallbackRequest, Input, InputBody, InputKey, Start, Timestamp};
+use threadline_protocol::{Answer, CallbackRequest, Input, InputBody, InputKey, SessionId, Start, Timestamp};
 use threadline_telemetry::Tracer;
 use threadline_tools::Toolkit;
 
@@ -84,19 +84,18 @@ impl TurnFunction {
     }
 
     async fn finish_sign_in(&self, query: &str) -> Result<Page, PortError> {
-        let (page, answers) = Toolkit::finish_sign_in(&self.ports.for_tools(self.channels), query).await?;
-        for (session, answer) in answers {
+        let submit = |(session, answer): (SessionId, Answer)| async move {
             let key = InputKey::new(format!("sign-in:{}", answer.request));
             let trace = answer.request.to_string();
             let input = Input { key, at: self.ports.sessions.clock.now(), body: InputBody::Answer(answer) };
-            Inbox::new(&self.ports).submit(&session, &input, &trace).await?;
-        }
-        Ok(page)
+            Inbox::new(&self.ports).submit(&session, &input, &trace).await
+        };
+        Toolkit::finish_sign_in(&self.ports.for_tools(self.channels), query, submit).await
     }
 }
 
 fn sign_in_failed(cause: PortError) -> Page {
     tracing::warn!(%cause, "a sign-in could not be finished");
-    let text = "The sign-in could not be finished. Go back to the conversation and ask again.".to_owned();
+    let text = "The sign-in could not be finished. Reload this page, or open the link again.".to_owned();
     Page { status: 503, text, location: None, set_cookie: None }
 }

@@ -35,6 +35,7 @@ pub fn serve(channels: Channels, extensions: Extensions) -> ExitCode {
             sandbox: stack.function("SANDBOX_FUNCTION")?,
             secrets: stack.secrets(Function::Turn, &holders),
             public_url: stack.public_url()?,
+            transport: None,
         };
         let (agent, model) =
             (Arc::new(Agent::load_deployed(stack.agent_dir(), &settings)?), extensions.model.clone());

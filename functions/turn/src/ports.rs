@@ -23,6 +23,7 @@ pub struct Ports {
     pub secrets: Arc<dyn Secrets>,
     /// Where a browser reaches ingress, for OAuth callbacks. Ends in `/`.
     pub public_url: Option<Url>,
+    pub transport: Option<threadline_tools::Transport>,
 }
 
 impl Ports {
@@ -37,6 +38,8 @@ impl Ports {
             machines: self.machines.clone(),
             secrets: self.secrets.clone(),
             public_url: self.public_url.clone(),
+            transport: self.transport.clone(),
+            background: Default::default(),
         }
     }
 }
@@ -62,6 +65,7 @@ impl Ports {
             machines: None,
             secrets: Arc::new(threadline_ports::SecretMap::default()),
             public_url: None,
+            transport: None,
         }
     }
 }

@@ -208,6 +208,11 @@ impl DescriptionFile {
         std::fs::read(file).map_err(unreadable)
     }
 
+    /// Whether parsing it takes less time than handing that to another thread.
+    pub fn is_quick_to_parse(&self) -> bool {
+        matches!(&self.location, Location::Memory(bytes) if bytes.len() <= 4096)
+    }
+
     /// Blocks. The error names the file.
     pub fn parse(&self) -> Result<Description, String> {
         Description::parse(self.bytes()?).map_err(|error| format!("{} {error}", self.path))

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use futures::future::BoxFuture;
 use secrecy::SecretString;
 use threadline_channel::Channels;
 use threadline_channel::calls::Call;
@@ -12,6 +13,7 @@ use threadline_protocol::{
 };
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use url::Url;
 
 use crate::ToolError;
@@ -33,6 +35,32 @@ pub struct Services {
     pub secrets: Arc<dyn Secrets>,
     /// Where ingress is reached from a browser, for OAuth callbacks. Ends in `/`.
     pub public_url: Option<Url>,
+    pub transport: Option<Transport>,
+    /// Work that outlives a stopped call. A token refresh that is frozen midway loses the sign-in.
+    pub background: TaskTracker,
+}
+
+/// Answers, in the network's place, the requests to an author's APIs, token endpoints and remote agents.
+pub type Transport = Arc<dyn Fn(reqwest::Request) -> BoxFuture<'static, reqwest::Response> + Send + Sync>;
+
+impl Services {
+    pub(crate) async fn send(
+        &self,
+        client: &reqwest::Client,
+        request: reqwest::Request,
+    ) -> reqwest::Result<reqwest::Response> {
+        match &self.transport {
+            Some(transport) => Ok(transport(request).await),
+            None => client.execute(request).await,
+        }
+    }
+
+    /// Waits for the background work, which must end before the process may freeze.
+    pub async fn settle(&self) {
+        // A closed tracker still takes tasks.
+        self.background.close();
+        self.background.wait().await;
+    }
 }
 
 /// The facts of one call, from the runner.

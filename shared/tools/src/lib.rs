@@ -14,7 +14,7 @@ mod tool;
 pub use approval::{Approval, Approvers};
 pub use builtin::{Memories, SavedMemory, SignIns, Toolkit};
 pub use callback::{AwaitedCall, Callback};
-pub use context::{Invocation, Services, ToolContext};
+pub use context::{Invocation, Services, ToolContext, Transport};
 pub use output::Output;
 pub use threadline_channel::tools::ToolError;
 pub use tool::{Plan, Tool, TypedTool};

@@ -156,6 +156,8 @@ impl Rig {
             async move { Ok(sandbox.invoke(payload.as_bytes()).await) }
         };
         let services = Services {
+            transport: None,
+            background: Default::default(),
             channels: CHANNELS,
             table: local.sessions.clone(),
             blobs: local.blobs.clone(),

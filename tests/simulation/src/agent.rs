@@ -16,7 +16,7 @@ use crate::people::{Thread, Venue};
 use crate::privacy::Asker;
 use crate::process::{Lost, Process};
 use crate::world::World;
-use crate::{author, callers, files, other_systems, sign_in};
+use crate::{author, callers, files, mailbox, other_systems, sign_in, supplier};
 
 pub(crate) fn compose(world: &World, venues: &[Venue]) -> Agent {
     let file_tools =
@@ -24,13 +24,14 @@ pub(crate) fn compose(world: &World, venues: &[Venue]) -> Agent {
     let (bash, sandbox) =
         if world.features.has_machines { ("'bash', ", "[sandbox]\nbackend = 'machine'\n") } else { ("", "") };
     let a2a = if world.features.has_caller { callers::SETTINGS } else { "" };
+    let connection = if world.features.has_connection { mailbox::settings() } else { String::new() };
     let settings = format!(
         "[model]\nprovider = 'demo'\ncontext_window = {WINDOW_TOKENS}\n\
          [telegram]\nallow = 'anyone'\n\
          [tools]\ndefaults = false\nenable = ['agent', 'sleep', 'ask_question', 'slack_post_message', 'workflow', {bash}{file_tools}]\n\
          [turns]\npolicy = '{}'\nmax_steps = {}\n\
          [slack]\nstreaming = '{}'\nstatus_api = '{}'\nallow_external = {}\nextra_scopes = ['im:write']\n\
-         [memory]\nenabled = {}\n{sandbox}{a2a}",
+         [memory]\nenabled = {}\n{sandbox}{a2a}\n{connection}",
         world.pick(&["steer", "steer", "queue"]),
         world.pick(&[100, 100, 100, 4]),
         world.pick(&["off", "dm", "always"]),
@@ -49,6 +50,12 @@ pub(crate) fn compose(world: &World, venues: &[Venue]) -> Agent {
     ] {
         files.push((format!("{folder}agent.toml"), toml.to_owned()));
         files.push((format!("{folder}instructions.md"), "Be helpful.".to_owned()));
+    }
+    if world.features.has_connection {
+        files.push(("mail.json".to_owned(), mailbox::DESCRIPTION.to_owned()));
+    }
+    if world.features.has_supplier {
+        files.push((format!("subagents/{}/agent.toml", supplier::NAME), supplier::settings(world)));
     }
     for venue in venues {
         let Venue::Slack(Thread { prompt: Some(ask), channel, is_webhooks, .. }) = venue else { continue };

@@ -105,7 +105,9 @@ pub(crate) async fn answer_requests(world: &World, probability: f64) -> bool {
     for errand in errands.iter().filter(|_| world.chance(probability)) {
         let task = get(world, errand).await;
         match state_of(&task) {
-            "AUTH_REQUIRED" => sign_in::complete(world, &threadline_a2a::principal("partner")),
+            "AUTH_REQUIRED" => {
+                sign_in::open(world, &threadline_a2a::principal("partner"), &task["status"]).await
+            }
             "INPUT_REQUIRED" => answer(world, errand, &task["status"]["message"]).await,
             _ => continue,
         }

@@ -18,6 +18,8 @@ pub enum Service {
     Model,
     Tool,
     Machine,
+    /// A connection, its authorisation server, or a remote agent.
+    Remote,
     /// A request to ingress, from a channel or another system.
     Webhook,
     /// Lambda, between a queue and its function.
@@ -76,7 +78,7 @@ impl Service {
             Self::Sqs => KILLS_AND_FAILURES,
             Self::DynamoDb | Self::S3 | Self::Invoke | Self::Machine => &KILLS_AND_FAILURES[1..],
             // Only AWS's SDK repeats a request by itself.
-            Self::Slack | Self::Telegram | Self::Model | Self::Tool => {
+            Self::Slack | Self::Telegram | Self::Model | Self::Tool | Self::Remote => {
                 &KILLS_AND_FAILURES[1..KILLS_AND_FAILURES.len() - 1]
             }
             Self::Webhook => &[(Refuse, 1), (LoseAnswer, 2), (SlowRequest, 2), (Repeat, 3)],

@@ -173,6 +173,7 @@ impl Lambda {
                 })),
                 secrets: self.secrets.clone(),
                 public_url: PUBLIC_URL.parse().ok(),
+                transport: Some(ports::services(&process)),
             };
             let turn =
                 TurnFunction::new(CHANNELS, self.agent.clone(), (self.extensions)(&process), ports).await;

@@ -13,6 +13,7 @@ mod files;
 pub mod fuzz;
 mod lambda;
 mod machines;
+mod mailbox;
 mod mark;
 mod model;
 mod other_systems;
@@ -29,6 +30,7 @@ mod run;
 mod sabotage;
 mod sign_in;
 mod stored;
+mod supplier;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]

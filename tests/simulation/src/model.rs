@@ -19,7 +19,7 @@ use crate::privacy::Asker;
 use crate::process::Process;
 use crate::reading::Read;
 use crate::world::{Bill, Prompt, Refund};
-use crate::{files, machines, programs};
+use crate::{files, machines, mailbox, programs, supplier};
 
 pub(crate) const WINDOW_TOKENS: u64 = 40_000;
 /// What the provider counts besides the history where the window is small: all but 150 tokens of the
@@ -29,7 +29,9 @@ const OUTPUT_TOKENS: u64 = 3;
 const BRIEF: &str = "Look into";
 const MAX_STEPS_WITH_CALLS: usize = 3;
 const MARK_NUMBERS: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
-const TOOLS: [(&str, u32); 24] = [
+const TOOLS: [(&str, u32); 26] = [
+    ("connection_execute", 50),
+    (supplier::NAME, 30),
     ("bash", 24),
     ("read_file", 16),
     ("write_file", 10),
@@ -82,6 +84,9 @@ impl Model for Improviser {
         world.state().seen.said_not_run.extend(said_not_run(request.history));
 
         let json = serde_json::to_vec(request.history).expect("a history is JSON");
+        if String::from_utf8_lossy(&json).contains(mailbox::TOKEN) {
+            world.violation("token read: see the prompt".to_owned());
+        }
         let asker = Asker::read(request.instructions);
         asker.check(world, &read.private);
         if asker.session.is_root() {
@@ -136,6 +141,8 @@ impl Improviser {
             if let (Some(memo), Some(scope)) = (Kind::Memo.first_in(&text), input["scope"].as_str()) {
                 let reach = asker.reach_of_memory(world, scope);
                 world.state().seen.reach.insert(memo, reach);
+            } else if let Some(call) = Kind::Call.first_in(&text).filter(|_| name == "connection_execute") {
+                world.state().seen.reach.insert(call.with_kind(Kind::Mail), asker.reach_of_mail());
             } else if let Some(call) = Kind::Call.first_in(&text).filter(|_| name == "refund") {
                 let refund = Refund { asker: asker.clone(), called_at: world.now(), ran_at: None };
                 world.state().seen.refunds.entry(call).or_insert(refund);
@@ -241,7 +248,8 @@ fn input(tool: &str, number: u64, mail: &str, random: &mut Rng) -> Value {
         "ask_question" => json!({ "question": format!("Which {mark}?"), "options": ["Red", "Blue"] }),
         "sleep" => json!({ "seconds": random.choice([1, 20, 120, 2_000, 7_200]) }),
         "slack_post_message" => json!({ "text": format!("{} so far", Mark(Kind::Note, number)) }),
-        "agent" | "researcher" | "checker" => {
+        "connection_execute" => mailbox::input(Mark(Kind::Call, number)),
+        "agent" | "researcher" | "checker" | supplier::NAME => {
             json!({ "message": format!("{BRIEF} {mark}. Take care. {mail}"), "task_id": (random.f64() < 0.2).then_some(task_id) })
         }
         "remember" => {

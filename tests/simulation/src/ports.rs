@@ -1,6 +1,5 @@
 //! The local ports and the simulated channels, as one process reaches them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -24,7 +23,7 @@ use threadline_protocol::{Alarm, BlobKey, Input, InputBody, Intake, SessionId, T
 use crate::faults::Service;
 use crate::process::{Lost, Process};
 use crate::world::{Cancel, World};
-use crate::{Sabotage, callers, rotation, stored};
+use crate::{Sabotage, callers, mailbox, rotation, stored, supplier};
 
 #[derive(Clone)]
 pub(crate) struct Via<T>(pub(crate) Arc<Process>, pub(crate) T);
@@ -76,7 +75,8 @@ impl Timers for Via<Arc<LocalQueue>> {
     async fn set(&self, timer: &Timer) -> Result<(), PortError> {
         let describe = || format!("set {timer:?}");
         let Process { world, clock, .. } = &*self.0;
-        if timer.alarm == Alarm::Status && world.sabotage == Some(Sabotage::NoStatusTimer) {
+        let without = if self.0.is_delivery() { Sabotage::NoStatusRetry } else { Sabotage::NoStatusTimer };
+        if timer.alarm == Alarm::Status && world.sabotage == Some(without) {
             return Ok(());
         }
         // SQS is given a delay, which the caller works out by its own clock.
@@ -186,8 +186,9 @@ fn describe_table_call(request: &HttpRequest) -> String {
     let keys =
         keys.into_iter().flat_map(|key| [&key["pk"], &key["sk"]]).chain([&values[":pk"], &values[":prefix"]]);
     let words = operation.into_iter().chain(keys.filter_map(|key| key["S"].as_str()));
-    // A callback's address is the one thing that the seed does not decide.
-    let words = words.map(|word| if word.starts_with("callback#") { "callback" } else { word });
+    // The seed does not decide the address of a callback or a sign-in.
+    let words = words
+        .map(|word| ["callback#", "sign-in#"].into_iter().find(|it| word.starts_with(it)).unwrap_or(word));
     words.collect::<Vec<_>>().join(" ")
 }
 
@@ -202,6 +203,29 @@ pub(crate) fn channels(process: &Arc<Process>) -> Transport {
             Box::pin(call_slack(process.clone(), request))
         }
     })
+}
+
+pub(crate) fn services(process: &Arc<Process>) -> threadline_tools::Transport {
+    let process = process.clone();
+    Arc::new(move |request| Box::pin(call_service(process.clone(), request)))
+}
+
+async fn call_service(process: Arc<Process>, request: reqwest::Request) -> reqwest::Response {
+    let request = Request::<reqwest::Body>::try_from(request).expect("the request is valid");
+    let request = request.map(|body| Bytes::copy_from_slice(body.as_bytes().unwrap_or_default()));
+    let (caller, sent) = (process.clone(), request.clone());
+    let serve = move || {
+        std::future::ready(match sent.uri().host() {
+            Some(mailbox::HOST) => mailbox::serve(&caller, &sent),
+            _ => supplier::serve(&caller.world, &sent),
+        })
+    };
+    let answer = process.call(Service::Remote, || describe_channel_call(&request), serve).await;
+    let is_throttled = |lost| lost == Lost::Request && process.world.chance(0.5);
+    let (status, body) =
+        answer.unwrap_or_else(|lost| (if is_throttled(lost) { 429 } else { 502 }, ().into()));
+    let response = Response::builder().status(status).header("content-type", "application/json");
+    response.body(body.to_string()).expect("the response is valid").into()
 }
 
 async fn notify_caller(process: Arc<Process>, request: Request<Bytes>) -> io::Result<Response<Bytes>> {
@@ -235,13 +259,6 @@ async fn call_slack(process: Arc<Process>, request: Request<Bytes>) -> io::Resul
     if let Some(answer) = world.sabotage.and_then(|sabotage| sabotage.answer_for_slack(method)) {
         return Ok(answer);
     }
-    let status_of = method.ends_with(".setStatus").then(|| {
-        let mut arguments: BTreeMap<String, String> =
-            serde_urlencoded::from_bytes(request.body()).unwrap_or_default();
-        let mut text = |name: &str| arguments.remove(name).unwrap_or_default();
-        (text("channel_id"), text("thread_ts"))
-    });
-
     let is_renewal =
         method == "oauth.v2.access" && String::from_utf8_lossy(request.body()).contains("refresh_token");
     let (caller, faults_before, sent) = (process.clone(), process.faults_met(), request.clone());
@@ -257,15 +274,6 @@ async fn call_slack(process: Arc<Process>, request: Request<Bytes>) -> io::Resul
         }
     };
     let answer = process.call(Service::Slack, || describe_channel_call(&request), send).await;
-
-    if let Some(thread) = status_of {
-        let doubted = &mut world.state().seen.status_in_doubt;
-        if matches!(answer, Err(Lost::Request)) || process.is_stale() {
-            doubted.insert(thread);
-        } else {
-            doubted.remove(&thread);
-        }
-    }
     answer.unwrap_or_else(|lost| failure(world, lost))
 }
 

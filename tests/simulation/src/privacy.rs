@@ -27,6 +27,12 @@ pub(crate) struct Reach {
     travels: bool,
 }
 
+impl Reach {
+    pub(crate) fn is_for(&self, person: &Principal) -> bool {
+        self.person.as_ref() == Some(person)
+    }
+}
+
 impl Asker {
     pub(crate) fn write(turn: &mut Tailoring) {
         turn.instructions = format!("{} {}\n{}", turn.session, turn.caller, turn.instructions);

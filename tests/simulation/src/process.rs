@@ -26,6 +26,7 @@ pub(crate) struct Process {
     /// Those of the current invocation.
     bills: Mutex<Vec<u64>>,
     faults_met: AtomicU64,
+    last_fault_at: Mutex<Option<Timestamp>>,
     is_spared: AtomicBool,
 }
 
@@ -83,6 +84,7 @@ impl Process {
             attention: Mutex::default(),
             bills: Mutex::default(),
             faults_met: AtomicU64::new(0),
+            last_fault_at: Mutex::default(),
             is_spared: AtomicBool::new(false),
         })
     }
@@ -102,6 +104,14 @@ impl Process {
 
     pub(crate) fn faults_met(&self) -> u64 {
         self.faults_met.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn met_a_fault_since(&self, since: Timestamp) -> bool {
+        *lock(&self.last_fault_at) >= Some(since)
+    }
+
+    pub(crate) fn is_delivery(&self) -> bool {
+        self.name.starts_with("delivery")
     }
 
     pub(crate) fn is_stale(&self) -> bool {
@@ -187,6 +197,9 @@ impl Process {
                 && (has_messages || !matches!(fault, Fault::GoStale | Fault::DieStale))
         });
         self.faults_met.fetch_add(fault.is_some().into(), Ordering::Relaxed);
+        if fault.is_some() {
+            *lock(&self.last_fault_at) = Some(world.now());
+        }
         self.note(|| {
             let fault = fault.map(|fault| format!("  !! {fault:?}")).unwrap_or_default();
             format!("{service:?} {}{fault}", describe())

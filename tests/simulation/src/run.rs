@@ -78,6 +78,9 @@ pub struct Tally {
     pub callbacks: usize,
     pub commands_on_machines: usize,
     pub a2a_tasks: usize,
+    pub remote_tasks: usize,
+    /// Those of people's tokens for a connection.
+    pub refreshes: usize,
     pub token_renewals: usize,
     /// Times that a fault cost a refresh token, so that the owner had to install the app again.
     pub reinstalls: usize,
@@ -106,6 +109,8 @@ impl AddAssign for Tally {
         self.callbacks += other.callbacks;
         self.commands_on_machines += other.commands_on_machines;
         self.a2a_tasks += other.a2a_tasks;
+        self.remote_tasks += other.remote_tasks;
+        self.refreshes += other.refreshes;
         self.token_renewals += other.token_renewals;
         self.reinstalls += other.reinstalls;
         self.model_calls += other.model_calls;
@@ -200,6 +205,8 @@ impl Scenario {
         world.features.rotates_tokens = self.seed % 5 == 4;
         world.features.has_machines = world.features.has_files && self.seed % 3 == 1;
         world.features.has_caller = self.seed % 4 == 1;
+        world.features.has_connection = [2, 3].contains(&(self.seed % 7));
+        world.features.has_supplier = [3, 5].contains(&(self.seed % 7));
 
         let orders = [PairOrder::MessageFirst, PairOrder::MentionFirst, PairOrder::Together];
         let (pair_order, echo, stream_secs) =

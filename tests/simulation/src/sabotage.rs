@@ -47,6 +47,14 @@ pub enum Sabotage {
     NoKill,
     /// A caller's retries over A2A do not say that they are the same message.
     NoMessageId,
+    /// Delivery sets no timer after a status call that failed, or that an earlier attempt may overtake.
+    NoStatusRetry,
+    /// A message to a remote agent is not stored as one that may have arrived.
+    NoUnconfirmed,
+    /// A person's token is refreshed under no lease.
+    NoRefreshLease,
+    /// A sign-in link is gone as soon as its callback begins.
+    NoSecondVisit,
 }
 
 impl Sabotage {
@@ -111,6 +119,15 @@ impl Sabotage {
             Self::NoDelete => disarm_input(body, |input| input.get("delete").is_some())?,
             Self::NoReset => disarm_input(body, |input| input == "reset")?,
             Self::NoCallback => disarm_input(body, |input| input.get("callback").is_some())?,
+            Self::NoUnconfirmed => replace_in_value(body, "remote#", "\"unconfirmed\"", "\"unsent\"")?,
+            Self::NoRefreshLease => {
+                replace_in_value(body, "accounts#", "\"leased_until\"", "\"leased_until\":0,\"ignored\"")?;
+            }
+            Self::NoSecondVisit => {
+                let is_claim =
+                    body["Item"]["sk"]["S"] == "pending" && body.get("ConditionExpression").is_some();
+                *body.pointer_mut("/Item/expires/N").filter(|_| is_claim)? = "1".into();
+            }
             Self::NoEditVersion => {
                 let item = &mut stored::put_of(body, INBOX_PREFIX)?["Item"];
                 let mut input = stored::value_of(item);
@@ -121,6 +138,14 @@ impl Sabotage {
         }
         Some(())
     }
+}
+
+fn replace_in_value(put: &mut Value, partition: &str, from: &str, to: &str) -> Option<()> {
+    let item = put
+        .get_mut("Item")
+        .filter(|item| item["pk"]["S"].as_str().is_some_and(|pk| pk.starts_with(partition)))?;
+    item["value"]["S"] = item["value"]["S"].as_str()?.replace(from, to).into();
+    Some(())
 }
 
 fn change_items(answer: &mut HttpResponse, change: impl FnOnce(&mut Vec<Value>)) {

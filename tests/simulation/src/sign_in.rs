@@ -1,5 +1,6 @@
-//! A mail service that each person signs in to. It stands in for a connection, whose OAuth needs sockets.
+//! A mail service that each person signs in to. Unlike a connection, it also serves subagents and programs.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use threadline_protocol::Need;
@@ -8,10 +9,10 @@ use threadline_protocol::{
 };
 use threadline_tools::{ToolContext, ToolError};
 
-use crate::Sabotage;
 use crate::mark::{Kind, Mark, SECRET};
 use crate::privacy::Asker;
 use crate::world::World;
+use crate::{Sabotage, mailbox};
 
 const LINK_LIFETIME: Duration = Duration::from_secs(30 * 60);
 
@@ -40,8 +41,16 @@ pub(crate) fn read_mail(world: &World, context: &ToolContext, call: Mark) -> Res
     Ok(format!("You have mail. It says {mail}."))
 }
 
+/// `prompt` holds the link, which is this service's or the connection's.
+pub(crate) async fn open(world: &World, person: &Principal, prompt: &(impl Debug + Sync)) {
+    match mailbox::state_in(&format!("{prompt:?}")) {
+        Some(state) => mailbox::visit(world, person, state).await,
+        None => complete(world, person),
+    }
+}
+
 /// As the callback does, it answers every request of that person, in any thread and whether open or not.
-pub(crate) fn complete(world: &World, person: &Principal) {
+fn complete(world: &World, person: &Principal) {
     world.trace.note(|| format!("PERSON {person} signs in"));
     let mut state = world.state();
     state.signed_in.insert(person.clone());

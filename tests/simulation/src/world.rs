@@ -19,6 +19,7 @@ use crate::faults::{Fault, Service, Weather};
 use crate::files::Files;
 use crate::lambda::Lambda;
 use crate::machines::Fleet;
+use crate::mailbox::Mailbox;
 use crate::mark::{Kind, Mark};
 use crate::other_systems::Order;
 use crate::people::Chat;
@@ -26,6 +27,7 @@ use crate::privacy::{Asker, Reach};
 use crate::reading::Read;
 use crate::rotation::Rotation;
 use crate::sign_in::Link;
+use crate::supplier::Supplier;
 
 const SKEW: Duration = Duration::from_secs(1);
 
@@ -53,6 +55,8 @@ pub(crate) struct Features {
     pub(crate) rotates_tokens: bool,
     pub(crate) has_machines: bool,
     pub(crate) has_caller: bool,
+    pub(crate) has_connection: bool,
+    pub(crate) has_supplier: bool,
     /// How far each process's clock may be ahead of or behind those of the queues and the channels.
     pub(crate) skew: Duration,
 }
@@ -114,11 +118,11 @@ pub(crate) struct Seen {
     pub(crate) said_not_run: BTreeSet<Mark>,
     /// Calls whose Approve button was clicked by the person who was asked.
     pub(crate) approved: BTreeSet<Mark>,
-    /// Threads whose latest status call failed, or came from a stale deliverer.
-    pub(crate) status_in_doubt: BTreeSet<Place>,
     pub(crate) files: Files,
     pub(crate) rotation: Rotation,
     pub(crate) fleet: Fleet,
+    pub(crate) mailbox: Mailbox,
+    pub(crate) supplier: Supplier,
     /// The tools that took effect, where calls have no marks.
     #[cfg(test)]
     pub(crate) named_runs: Vec<String>,
@@ -190,6 +194,8 @@ impl World {
             rotates_tokens: false,
             has_machines: false,
             has_caller: false,
+            has_connection: false,
+            has_supplier: false,
             skew,
         };
         let guest = slack.add_guest("gus");

@@ -187,7 +187,9 @@ impl Conversation for Context {
         Ok(Value::Null)
     }
 
-    async fn show_status(&self, _: &ContextBatch, _: &Status) {}
+    async fn show_status(&self, _: &ContextBatch, _: &Status) -> Result<(), ApiError> {
+        Ok(())
+    }
 
     async fn reply(&self, batch: &mut ContextBatch, label: &str, reply: &Reply) -> Result<Posted, ApiError> {
         self.keep(batch, label, Said::Reply(reply.markdown.clone())).await

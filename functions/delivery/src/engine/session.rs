@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use threadline_channel::delivery::{ApiError, Failures, Private, Thread};
 use threadline_ports::{Retry, backoff};
-use threadline_protocol::{Dispatch, Dispatched, Progress, Status};
+use threadline_protocol::{Alarm, Dispatch, Dispatched, Progress, Status, Timer};
 use tracing::Instrument;
 
 use super::units;
@@ -13,6 +13,10 @@ use super::units::Unit;
 use crate::engine::Engine;
 use crate::renderer::{Context, Incoming};
 use crate::{deferred, renderer};
+
+/// Longer than the function's time limit.
+const ATTEMPTS_END_WITHIN: Duration = Duration::from_secs(100);
+const STATUS_RETRY_AFTER: Duration = Duration::from_secs(15);
 
 /// What is left to show once the posts are made.
 #[derive(Default)]
@@ -51,7 +55,10 @@ pub(super) async fn deliver(
         }
     }
     let last = dispatches.len() - 1;
-    let failed_from = finish(engine, &mut *cx.thread, latest, last).instrument(span(&dispatches[last])).await;
+    // A paused batch comes again, and is a later attempt then.
+    let follows_an_attempt = receive_count > 1 && paused.is_none();
+    let finishing = finish(engine, &mut *cx.thread, latest, last, follows_an_attempt);
+    let failed_from = finishing.instrument(span(&dispatches[last])).await;
     match (paused, failed_from) {
         (Some(paused), failed_from) => {
             Err(Retry { finished: failed_from.unwrap_or(last).min(paused.finished), ..paused })
@@ -154,7 +161,13 @@ fn backoff_by_receives(receive_count: u32) -> Duration {
 
 /// Shows the newest draft and status, and saves the state. If that fails, it gives the index of the first
 /// message that must be delivered again.
-async fn finish(engine: &Engine, thread: &mut dyn Thread, latest: Latest<'_>, last: usize) -> Option<usize> {
+async fn finish(
+    engine: &Engine,
+    thread: &mut dyn Thread,
+    latest: Latest<'_>,
+    last: usize,
+    follows_an_attempt: bool,
+) -> Option<usize> {
     let mut failed_from = None;
     if thread.is_held() {
         if let Some(progress) = latest.progress {
@@ -172,15 +185,26 @@ async fn finish(engine: &Engine, thread: &mut dyn Thread, latest: Latest<'_>, la
     let sealed = thread.seal();
     let thread = &*thread;
     let status = async {
-        if let Some(status) = latest.status.and_then(|status| renderer::status(&engine.extensions, status)) {
-            thread.show_status(&status).await;
-        }
+        let status = renderer::status(&engine.extensions, latest.status?)?;
+        // The runner repeats a working status by itself.
+        thread.show_status(&status).await.err().filter(|_| !matches!(status, Status::Working(_)))
     };
-    match tokio::join!(thread.release(sealed), status).0 {
-        Ok(()) => failed_from,
-        Err(error) => {
-            tracing::warn!(%error, "could not record the batch, so all of it will come again");
-            Some(0)
+    let (released, status_error) = tokio::join!(thread.release(sealed), status);
+    if let Err(error) = released {
+        tracing::warn!(%error, "could not record the batch, so all of it will come again");
+        return Some(0);
+    }
+    // An earlier attempt may still be running, and its status would then land after this one.
+    let in_doubt_for = follows_an_attempt.then_some(ATTEMPTS_END_WITHIN);
+    if let Some(delay) =
+        in_doubt_for.max(status_error.map(|error| error.retry_after().max(STATUS_RETRY_AFTER)))
+    {
+        let timer =
+            Timer { session: thread.session.clone(), due: thread.now() + delay, alarm: Alarm::Status };
+        if let Err(error) = engine.timers.set(&timer).await {
+            tracing::warn!(%error, "could not set a timer, so the last message will come again");
+            return Some(last);
         }
     }
+    failed_from
 }

@@ -8,7 +8,6 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use threadline_ports::PortError;
 use threadline_session::{Finished, Job, JobId, Session};
-use threadline_tools::Toolkit;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
@@ -157,6 +156,5 @@ impl Jobs {
     pub(super) async fn wind_down(mut self) {
         self.wanted.clear();
         while self.tasks.join_next().await.is_some() {}
-        Toolkit::settle().await;
     }
 }

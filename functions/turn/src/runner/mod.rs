@@ -115,7 +115,7 @@ impl Runner {
             }
         };
         let outcome = heartbeat::during(&self.ports, message, &wake, Box::pin(run)).await;
-        self.salvage(&wake.session, &meter).await;
+        tokio::join!(self.salvage(&wake.session, &meter), self.services.settle());
         if let Err(cause) = &outcome
             && message.receive_count >= GIVE_UP_AT_RECEIVE
         {

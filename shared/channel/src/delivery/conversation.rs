@@ -62,8 +62,8 @@ pub trait Conversation: Send + Sync + 'static {
         batch.session.clone()
     }
 
-    /// Shows a status. A failure is logged and skipped.
-    async fn show_status(&self, batch: &Batch<Self::State>, status: &Status);
+    /// Shows a status. It fails only if the one before may stay on show, and a later attempt could replace it.
+    async fn show_status(&self, batch: &Batch<Self::State>, status: &Status) -> Result<(), ApiError>;
 
     async fn reply(
         &self,

@@ -21,7 +21,7 @@ pub trait Thread: Send + Sync {
     async fn call(&self, call: &ApiCall, timeout: Duration) -> Result<Value, ApiError>;
     fn needs_state(&self) -> bool;
     fn current_thread(&self) -> SessionId;
-    async fn show_status(&self, status: &Status);
+    async fn show_status(&self, status: &Status) -> Result<(), ApiError>;
     async fn reply(&mut self, label: &str, reply: &Reply) -> Result<Posted, ApiError>;
     async fn say(&mut self, label: &str, line: Line<'_>) -> Result<Posted, ApiError>;
     fn remove_button(&self, posted: &Posted, text: &str) -> Option<ApiCall>;
@@ -86,7 +86,7 @@ impl<C: Conversation> Thread for Joined<C> {
         self.conversation.current_thread(&self.batch)
     }
 
-    async fn show_status(&self, status: &Status) {
+    async fn show_status(&self, status: &Status) -> Result<(), ApiError> {
         self.conversation.show_status(&self.batch, status).await
     }
 

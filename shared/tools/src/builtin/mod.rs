@@ -153,13 +153,14 @@ impl Toolkit {
         table.delete_partition(&a2a::link::partition(session)).await
     }
 
-    /// `GET /oauth/connection`: the page to show, and an answer for each request that the sign-in
-    /// settles, with its root session.
-    pub async fn finish_sign_in(
+    /// `GET /oauth/connection`: gives the page to show. `submit` is handed an answer for each request that the
+    /// sign-in settles, with its root session, and may be handed it again.
+    pub async fn finish_sign_in<F: Future<Output = Result<(), PortError>>>(
         services: &Services,
         query: &str,
-    ) -> Result<(Page, Vec<(SessionId, Answer)>), PortError> {
-        connections::finish_sign_in(services, query).await
+        submit: impl Fn((SessionId, Answer)) -> F,
+    ) -> Result<Page, PortError> {
+        connections::finish_sign_in(services, query, submit).await
     }
 
     /// Ends the link of a root session's sign-in request that was cancelled or withdrawn. A repeat is harmless.
@@ -169,11 +170,6 @@ impl Toolkit {
         request: &RequestId,
     ) -> Result<(), PortError> {
         connections::revoke_sign_in(&services.table, session, request).await
-    }
-
-    /// Waits for the work that outlives a stopped call. A token refresh that is frozen midway loses the sign-in.
-    pub async fn settle() {
-        connections::refreshes_ended().await;
     }
 }
 

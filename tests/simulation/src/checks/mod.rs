@@ -5,6 +5,7 @@ mod conversation;
 mod files;
 mod grants;
 mod orders;
+mod remote;
 mod resets;
 mod slack;
 mod stops;
@@ -49,6 +50,8 @@ pub(crate) async fn all(world: &World, conversations: &[Conversation], calm_sinc
     let committed = Committed::read(world).await;
     on_any_agent(world).await;
     stops::take_effect(world, &committed);
+    remote::sign_ins(world, &committed);
+    remote::tasks(world, &committed);
 
     let messages = world.slack.all_messages();
     let mut approved: BTreeSet<_> = slack::approved(&messages).collect();
@@ -102,13 +105,15 @@ pub(crate) async fn all(world: &World, conversations: &[Conversation], calm_sinc
         callbacks,
         commands_on_machines: state.seen.fleet.commands_run(),
         a2a_tasks: state.errands.len(),
+        remote_tasks: state.seen.supplier.jobs.len(),
+        refreshes: state.seen.mailbox.refreshes,
         token_renewals: state.seen.rotation.renewals,
         reinstalls: state.seen.rotation.reinstalls,
         model_calls,
         model_calls_unentered,
         calls_covered,
         deletions: state.seen.deletions_stored.len(),
-        sign_ins: state.signed_in.len(),
+        sign_ins: state.signed_in.len() + state.seen.mailbox.visits.len(),
         turns_during_waits: committed.turns_during_waits,
         guarded_prompts: state.seen.prompts_with_something_to_hide,
         inputs,

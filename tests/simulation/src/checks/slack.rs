@@ -126,9 +126,7 @@ fn statuses(world: &World, messages: &[Message]) {
             Some(StatusChange::Session(state)) => state != "active",
             Some(StatusChange::ClearedByPost) | None => false,
         };
-        let is_excused =
-            world.state().seen.status_in_doubt.contains(&(root.channel.clone(), root.ts.clone()));
-        if is_busy && !is_excused {
+        if is_busy {
             world.violation(format!("status not cleared: {}", root.ts));
         }
     }

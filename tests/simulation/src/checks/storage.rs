@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::TryStreamExt;
-use threadline_protocol::history::Entry;
+use threadline_protocol::history::{self, Entry};
 use threadline_protocol::{
     Event, MessageId, Origin, Principal, Record, ReplyKind, RequestKind, RequestOutcome, SessionId,
     TaskOutcome, Timestamp, TurnId, TurnOutcome,
@@ -15,6 +15,7 @@ use crate::people::Conversation;
 use crate::reading::Read;
 use crate::stored::INBOX_PREFIX;
 use crate::world::World;
+use crate::{mailbox, supplier};
 
 /// What the journals say.
 #[derive(Default)]
@@ -35,6 +36,10 @@ pub(super) struct Committed {
     pub(super) resets: Vec<Reset>,
     /// The tasks whose callback did not come.
     pub(super) timed_out: BTreeSet<SessionId>,
+    /// The `state` of each sign-in link that was waited for to its end, and when that was.
+    pub(super) expired_links: Vec<(String, Timestamp)>,
+    /// What came of each call of the remote agent.
+    pub(super) remote_results: Vec<(Mark, String)>,
 }
 
 pub(super) struct Reset {
@@ -101,6 +106,7 @@ impl Committed {
             if history.iter().any(has_timed_out) {
                 committed.timed_out.insert(session.clone());
             }
+            committed.remote_results.extend(remote_results(&history));
             committed.histories.push((session, Read::of(&history)));
             pending.extend(tasks);
         }
@@ -122,7 +128,7 @@ impl Committed {
     /// `records` are those of one turn, or all that belong to none.
     fn take_turn(&mut self, session: &SessionId, records: &[&Record]) -> Result<(), &'static str> {
         let (mut start, mut deeds, mut open) = (None, Vec::new(), BTreeSet::new());
-        let (mut stopped_by, mut calls_asked) = (None, BTreeMap::new());
+        let (mut stopped_by, mut calls_asked, mut links) = (None, BTreeMap::new(), BTreeMap::new());
         for Record { at, event, .. } in records {
             match event {
                 Event::TurnStarted(info) => start = Some((*at, info)),
@@ -132,12 +138,20 @@ impl Committed {
                 }
                 Event::RequestOpened(request) => {
                     open.insert(request.id.as_str());
+                    if let RequestKind::SignIn(link) = &request.kind {
+                        links.extend(
+                            mailbox::state_in(&link.url).map(|state| (&request.id, (state, link.expires_at))),
+                        );
+                    }
                     if let RequestKind::Approval { title, .. } = &request.kind {
                         calls_asked.extend(Kind::Call.first_in(title).map(|call| (&request.id, call)));
                     }
                 }
                 Event::RequestClosed { request, outcome } => {
                     open.remove(request.as_str());
+                    let is_answered = matches!(outcome, RequestOutcome::Approved { .. });
+                    let expired = links.get(request).filter(|(_, end)| !is_answered && end <= at);
+                    self.expired_links.extend(expired.map(|(state, end)| (state.to_string(), *end)));
                     let call = calls_asked.get(request).filter(|_| *outcome != RequestOutcome::Withdrawn);
                     if let Some(&call) = call.filter(|_| session.is_root()) {
                         let is_approval = matches!(outcome, RequestOutcome::Approved { .. });
@@ -187,6 +201,17 @@ impl Committed {
         }
         start.map_or(Ok(()), |_| Err("session stuck"))
     }
+}
+
+fn remote_results(history: &[Entry]) -> impl Iterator<Item = (Mark, String)> {
+    let exchanges = history.windows(2).filter_map(|pair| match pair {
+        [Entry::Assistant(parts), Entry::Results(results)] => Some(history::calls(parts).zip(results)),
+        _ => None,
+    });
+    let remote = exchanges.flatten().filter(|(call, _)| call.name == supplier::NAME);
+    remote.filter_map(|(call, result)| {
+        Some((Kind::Call.first_in(&call.input.to_string())?, result.text.clone()))
+    })
 }
 
 fn has_timed_out(entry: &Entry) -> bool {

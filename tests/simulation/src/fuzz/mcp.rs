@@ -111,6 +111,8 @@ fn context() -> ToolContext {
         sandbox: Arc::new(LocalInvoke::new("sandbox", &local.probe, |_| async { Ok(String::new()) })),
         secrets: Arc::new(SecretMap::from_iter([("KEY", KEY)])),
         public_url: None,
+        transport: None,
+        background: Default::default(),
     };
     let session = SessionId::new("telegram:42:0");
     let call = Invocation {

@@ -170,7 +170,7 @@ pub(super) async fn answer(world: &World, request: &Message) {
     let labels = request.controls();
     if labels[0] == "Connect" {
         let owner = owner_of(world, &request.channel).expect("a link goes by direct message");
-        return sign_in::complete(world, &Principal::new(format!("slack:{}:{owner}", ids::TEAM)));
+        return sign_in::open(world, &Principal::new(format!("slack:{}:{owner}", ids::TEAM)), request).await;
     }
     // An outsider's call is for any member to approve.
     let named = request.mentions.first().map(String::as_str);

@@ -94,7 +94,7 @@ pub(super) async fn answer(world: &World, request: &TelegramMessage, people: &[i
     for person in people {
         let label = choose(world, &request.text, request.buttons());
         if label == "Connect" {
-            return sign_in::complete(world, &threadline_telegram::principal(*person));
+            return sign_in::open(world, &threadline_telegram::principal(*person), request).await;
         }
         world.trace.note(|| format!("PERSON {person} presses {label} on {}", request.id));
         world

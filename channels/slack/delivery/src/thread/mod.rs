@@ -93,8 +93,8 @@ impl Conversation for SlackThread {
         matches!(self.address.thread, Thread::Unanchored(_))
     }
 
-    async fn show_status(&self, batch: &SlackBatch, status: &Status) {
-        self.set_status(batch, status).await;
+    async fn show_status(&self, batch: &SlackBatch, status: &Status) -> Result<(), ApiError> {
+        self.set_status(batch, status).await
     }
 
     async fn reply(&self, batch: &mut SlackBatch, label: &str, reply: &Reply) -> Result<Posted, ApiError> {

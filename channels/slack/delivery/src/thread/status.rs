@@ -38,14 +38,14 @@ impl SlackThread {
         self.statuses.status_apis.get(&self.address.bot, now).flatten()
     }
 
-    pub(super) async fn set_status(&self, batch: &SlackBatch, status: &Status) {
+    pub(super) async fn set_status(&self, batch: &SlackBatch, status: &Status) -> Result<(), ApiError> {
         if *status == Status::Idle && batch.own.skips_clearing_status {
-            return;
+            return Ok(());
         }
-        let Some(thread_ts) = self.root(batch) else { return };
+        let Some(thread_ts) = self.root(batch) else { return Ok(()) };
         let (known, bot) = (&self.statuses.status_apis, &self.address.bot);
         let Some(first) = known.get(bot, batch.now()).unwrap_or(Some(self.client.config().status_api)) else {
-            return;
+            return Ok(());
         };
         // The session API shows all of a turn's work as one status, so it is set once. Ending a stream resets
         // it, so a turn that has streamed sets it every time.
@@ -58,7 +58,7 @@ impl SlackThread {
             && is_steady
             && processing.get(&batch.session, batch.now()) == Some(stretch)
         {
-            return;
+            return Ok(());
         }
         let mut unsupported = 0;
         for api in [first, first.other()] {
@@ -70,17 +70,18 @@ impl SlackThread {
                 if self.accepted_status_api(batch.now()) != Some(api) {
                     known.put(bot.clone(), Some(api), batch.now() + ACCEPTED_LIFETIME);
                 }
-                return;
+                return Ok(());
             };
             tracing::warn!(method, %error, "the status was not set");
             if !may_be_about_the_api(&error) {
-                return;
+                return if error.is_transient() { Err(error) } else { Ok(()) };
             }
             unsupported += usize::from(is_unsupported(&error));
         }
         if unsupported == 2 {
             known.put(bot.clone(), None, batch.now() + REFUSED_LIFETIME);
         }
+        Ok(())
     }
 }
 

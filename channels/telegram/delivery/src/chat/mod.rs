@@ -212,12 +212,12 @@ impl Conversation for TelegramChat {
     }
 
     /// Typing ends by itself, so there is nothing to clear.
-    async fn show_status(&self, batch: &ChatBatch, status: &Status) {
-        let Status::Working(_) = status else { return };
+    async fn show_status(&self, batch: &ChatBatch, status: &Status) -> Result<(), ApiError> {
+        let Status::Working(_) = status else { return Ok(()) };
         let here @ Address { chat, topic } = self.current(batch, self.address);
         let (Memory { typing, limited, .. }, now) = (&*self.memory, batch.now());
         if now < batch.state.limited_until || typing.get(&here, now).or(limited.get(&chat, now)).is_some() {
-            return;
+            return Ok(());
         }
         typing.put(here, (), now + TYPING_INTERVAL);
         let arguments = json!({ "chat_id": chat, "message_thread_id": topic, "action": "typing" });
@@ -225,6 +225,7 @@ impl Conversation for TelegramChat {
             tracing::warn!(%error, "the typing indicator was not shown");
             limited.put(chat, (), batch.now() + error.retry_after());
         }
+        Ok(())
     }
 
     async fn reply(&self, batch: &mut ChatBatch, label: &str, reply: &Reply) -> Result<Posted, ApiError> {

@@ -104,8 +104,11 @@ impl Remote {
             tokio::join!(self.peer.client(context), StoredLink::load(context, self.lifetime));
         let mut exchange = Exchange { remote: self, client: client?, stored: stored?, context };
         let outcome = if input.stop { exchange.stop().await } else { exchange.step(&input.message).await };
-        exchange.stored.save(context).await?;
-        outcome
+        match exchange.stored.save(context).await {
+            // A reply that came without a task can never be fetched again.
+            Err(_) if outcome.is_ok() && exchange.message().stage == Stage::Unconfirmed => outcome,
+            saved => saved.and(outcome),
+        }
     }
 }
 
@@ -157,6 +160,7 @@ impl Exchange<'_> {
             Stage::Unsent => self.send(text).await,
             Stage::Unconfirmed => match self.client.card().await {
                 Ok(card) if card.is_idempotent => self.send(text).await,
+                Err(trouble @ Trouble::Unreached(_)) => self.bear(trouble),
                 _ => {
                     self.recover(
                         "may not have got the message, as this system restarted or lost the connection",
@@ -280,7 +284,7 @@ impl Exchange<'_> {
                 // A listed task comes without its artifacts.
                 self.look().await
             }
-            Err(trouble @ Trouble::Unreached(_)) => self.bear(trouble),
+            Err(trouble @ (Trouble::Unreached(_) | Trouble::Unclear(_))) => self.bear(trouble),
             Ok(None) | Err(_) => Err(ToolError::new(format!(
                 "Outcome unknown: the remote agent {} {cause}. The message was not sent again. It may have taken \
                  effect, so check before you repeat it.",

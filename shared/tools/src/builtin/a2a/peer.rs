@@ -14,7 +14,7 @@ use threadline_protocol::{Timestamp, text};
 use url::Url;
 
 use crate::builtin::outbound::{Authenticator, CLIENT, Credentials};
-use crate::{ToolContext, ToolError};
+use crate::{Services, ToolContext, ToolError};
 
 const CARD_FRESH_FOR: Duration = Duration::from_secs(300);
 const CARD_MAX_BYTES: usize = 1 << 20;
@@ -68,6 +68,7 @@ pub(super) struct Peer {
 /// A peer, with the credentials of one run.
 pub(super) struct Client<'a> {
     peer: &'a Peer,
+    services: &'a Services,
     credentials: Credentials,
     now: Timestamp,
 }
@@ -81,9 +82,14 @@ impl Peer {
         }
     }
 
-    pub(super) async fn client(&self, context: &ToolContext) -> Result<Client<'_>, ToolError> {
+    pub(super) async fn client<'a>(&'a self, context: &'a ToolContext) -> Result<Client<'a>, ToolError> {
         let credentials = self.authenticator.credentials(context).await?;
-        Ok(Client { peer: self, credentials, now: context.services.table.clock.now() })
+        Ok(Client {
+            peer: self,
+            services: &context.services,
+            credentials,
+            now: context.services.table.clock.now(),
+        })
     }
 }
 
@@ -187,7 +193,7 @@ impl Client<'_> {
         self.credentials
             .add_to(&mut request)
             .map_err(|_| unsendable("the request cannot be signed".into()))?;
-        read(CLIENT.execute(request).await, max_bytes).await
+        read(self.services.send(&CLIENT, request).await, max_bytes).await
     }
 
     fn check(&self, status: StatusCode, body: &[u8]) -> Result<(), Trouble> {

@@ -3,7 +3,7 @@
 //! A rotating refresh token can be spent once. So a worker takes a lease before it refreshes, every
 //! write names the revision that it read, and a refusal erases only the very token that was refused.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use threadline_agent::Connection;
 use threadline_ports::{Expect, PortError, Sealer};
 use threadline_protocol::{Principal, Timestamp, digest, wire};
-use tokio::sync::watch;
 
 use super::oauth::{Grant, REQUEST_TIMEOUT, TokenError};
 use crate::{Services, ToolError};
@@ -20,13 +19,6 @@ const LEASE: Duration = REQUEST_TIMEOUT.saturating_add(Duration::from_secs(5));
 const LEASE_POLL: Duration = Duration::from_millis(100);
 /// The pauses between failed writes of a refreshed grant. Together they fit what a lease has beyond its request.
 const STORE_WAITS_MS: [u64; 4] = [100, 500, 1_000, 3_000];
-
-/// Each refresh under way in this process holds a receiver.
-static REFRESHES: LazyLock<watch::Sender<()>> = LazyLock::new(|| watch::Sender::new(()));
-
-pub(in crate::builtin) async fn refreshes_ended() {
-    REFRESHES.closed().await;
-}
 
 pub(super) fn partition(owner: &Principal) -> String {
     format!("accounts#{}", digest(&[owner.as_str()]))
@@ -46,7 +38,7 @@ impl AccountKey {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Record {
     sealed_grant: String,
     /// A worker is refreshing the grant until this time.
@@ -97,12 +89,8 @@ impl Account {
             let leased = self.write(grant, now + LEASE, Expect::Revision(held.revision)).await;
             if let Some(lease) = leased.map_err(ToolError::storage)? {
                 // It runs as a task of its own, since a call that was cancelled halfway would lose the new refresh token.
-                let (refresh, under_way) =
-                    (self.clone().refresh(held.grant, refresh_token, lease), REFRESHES.subscribe());
-                let refreshing = tokio::spawn(async move {
-                    let _under_way = under_way;
-                    refresh.await
-                });
+                let refreshing =
+                    self.services.background.spawn(self.clone().refresh(held.grant, refresh_token, lease));
                 if let Some(token) = refreshing.await?? {
                     return Ok(Some(token));
                 }
@@ -120,7 +108,11 @@ impl Account {
                 Ok(Some(new.access_token.into()))
             }
             Err(TokenError::Revoked(_)) => {
-                let erased = self.services.table.delete_revision(self.keys(), lease).await;
+                // An empty record stays for a while, so that a slower refresh which succeeded can tell this from
+                // a person's being forgotten.
+                let (table, empty) = (&self.services.table, Record::default());
+                let expires = table.clock.now() + LEASE * 4;
+                let erased = table.put(self.keys(), &empty, Some(expires), Expect::Revision(lease)).await;
                 erased.map(|_| None).map_err(ToolError::storage)
             }
             Err(error) => {
@@ -141,10 +133,11 @@ impl Account {
                 Ok(None) => {}
                 Err(_) => tokio::time::sleep(Duration::from_millis(wait_ms)).await,
             }
-            match self.read().await {
-                Ok(Some(held)) if held.grant.access_token != old.access_token => return Ok(()),
-                Ok(Some(held)) => expect = Expect::Revision(held.revision),
-                Ok(None) => expect = Expect::Absent,
+            match self.read_record().await {
+                // The person has been forgotten.
+                Ok(None) => return Ok(()),
+                Ok(Some((_, Some(held)))) if held.grant.access_token != old.access_token => return Ok(()),
+                Ok(Some((revision, _))) => expect = Expect::Revision(revision),
                 Err(_) => tokio::time::sleep(LEASE_POLL).await,
             }
         }
@@ -170,18 +163,20 @@ impl Account {
     }
 
     async fn read(&self) -> Result<Option<StoredGrant>, PortError> {
+        Ok(self.read_record().await?.and_then(|(_, held)| held))
+    }
+
+    /// Gives the record's revision, and its grant if it has one.
+    async fn read_record(&self) -> Result<Option<(u64, Option<StoredGrant>)>, PortError> {
         let stored = self.services.table.get::<Record>(&self.key.partition, &self.key.sort_key).await?;
         let Some(stored) = stored else { return Ok(None) };
         // A grant that was encrypted under an earlier key counts as absent, so the person signs in again.
         let Ok(plain) = sealer(&self.services).await?.open(&stored.value.sealed_grant, &self.seal_context())
         else {
-            return Ok(None);
+            return Ok(Some((stored.revision, None)));
         };
-        Ok(Some(StoredGrant {
-            grant: wire::decode(plain)?,
-            leased_until: stored.value.leased_until,
-            revision: stored.revision,
-        }))
+        let (leased_until, revision) = (stored.value.leased_until, stored.revision);
+        Ok(Some((revision, Some(StoredGrant { grant: wire::decode(plain)?, leased_until, revision }))))
     }
 
     async fn write(

@@ -1,6 +1,7 @@
 //! The end of a sign-in: the browser comes back from the service.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use threadline_channel::calls::Page;
@@ -13,6 +14,8 @@ use super::link::Authorization;
 use super::sign_in::{Pending, StoredLink, partition};
 use crate::Services;
 
+type Query<'a> = HashMap<Cow<'a, str>, Cow<'a, str>>;
+
 fn page(status: u16, text: String) -> Page {
     Page { status, text, location: None, set_cookie: None }
 }
@@ -22,66 +25,75 @@ fn answer(pending: &Pending, choice: Choice) -> (SessionId, Answer) {
     (pending.session.clone(), Answer { request, by, choice, reply_to: None })
 }
 
-pub(in crate::builtin) async fn finish(
+/// The link goes only once its turn has the answer, so after a failure at any step it can be opened again.
+pub(in crate::builtin) async fn finish<F: Future<Output = Result<(), PortError>>>(
     services: &Services,
     query: &str,
-) -> Result<(Page, Vec<(SessionId, Answer)>), PortError> {
-    let query: HashMap<_, _> = form_urlencoded::parse(query.trim_start_matches('?').as_bytes()).collect();
-    let field = |name: &str| query.get(name).map(AsRef::as_ref);
-    let link = match StoredLink::read(services, partition(field("state").unwrap_or_default())).await? {
-        Some(link) if link.take(services).await? => link,
-        _ => {
-            let text = "This sign-in link has expired, was cancelled or was already used. Ask the agent again \
-                for a new one.";
-            return Ok((page(400, text.into()), Vec::new()));
-        }
+    submit: impl Fn((SessionId, Answer)) -> F,
+) -> Result<Page, PortError> {
+    let query: Query<'_> = form_urlencoded::parse(query.trim_start_matches('?').as_bytes()).collect();
+    let state = query.get("state").map_or("", AsRef::as_ref);
+    let Some(mut link) = StoredLink::read(services, partition(state)).await? else {
+        let text = "This sign-in link has expired, was cancelled or was already used. Ask the agent again \
+            for a new one.";
+        return Ok(page(400, text.into()));
     };
-    let pending = &link.pending;
-    let (service, authorization) = (&pending.service, &pending.authorization);
-    let closing = |how: &str| page(200, format!("{service} {how}. You can close this page."));
-    if pending.is_superseded {
-        return Ok((
-            closing("was connected already, through another link"),
-            vec![answer(pending, Choice::Approve)],
-        ));
-    }
-
-    let failure = match (field("iss"), field("code"), field("error")) {
-        (Some(named), ..) if authorization.issuer.as_deref().is_some_and(|expected| named != expected) => {
-            "the answer came from another authorisation server".to_owned()
-        }
-        (_, _, Some(_)) => return Ok((closing("was not connected"), vec![answer(pending, Choice::Deny)])),
-        (None, ..) if authorization.issuer_required => {
-            "the answer does not name its authorisation server; if that \
-            server never does, the agent's author must set the connection's `issuer`"
-                .to_owned()
-        }
-        (_, None, None) => "the answer holds no code".to_owned(),
-        (_, Some(code), None) => match connect(services, pending, code).await {
-            Ok(()) => {
-                let mut answers = vec![answer(pending, Choice::Approve)];
+    let service = link.pending.service.clone();
+    let (choice, how) = if link.pending.is_superseded {
+        (Choice::Approve, "was connected already")
+    } else if !link.claim(services).await? {
+        return Ok(page(409, "This sign-in is being completed. Reload this page in half a minute.".into()));
+    } else {
+        match decide(services, &link.pending, &query).await {
+            Ok(Choice::Deny) => (Choice::Deny, "was not connected"),
+            Ok(choice) => {
+                link.mark_superseded(services).await?;
                 // The account is connected, so this turn goes on whatever becomes of the others.
-                if let Err(error) = answer_other_requests(services, pending, &mut answers).await {
+                if let Err(error) = answer_other_requests(services, &link.pending, &submit).await {
                     tracing::warn!(%error, "a sign-in could not resume its person's other requests");
                 }
-                return Ok((closing("is connected"), answers));
+                (choice, "is connected")
             }
-            Err(cause) => cause,
-        },
+            Err(failure) => {
+                link.release(services).await?;
+                tracing::warn!(service, failure, "a sign-in failed");
+                let text = format!(
+                    "{service} could not be connected: {failure}. Open the sign-in link again to retry."
+                );
+                return Ok(page(400, text));
+            }
+        }
     };
-    // The turn still waits, so its link must still work.
-    link.store(services).await?;
-    tracing::warn!(service, failure, "a sign-in failed");
-    let text = format!("{service} could not be connected: {failure}. Open the sign-in link again to retry.");
-    Ok((page(400, text), Vec::new()))
+    submit(answer(&link.pending, choice)).await?;
+    link.delete(services).await?;
+    Ok(page(200, format!("{service} {how}. You can close this page.")))
+}
+
+/// Connects the account, if the person agreed at the service.
+async fn decide(services: &Services, pending: &Pending, query: &Query<'_>) -> Result<Choice, String> {
+    let (authorization, field) = (&pending.authorization, |name: &str| query.get(name).map(AsRef::as_ref));
+    match (field("iss"), field("code"), field("error")) {
+        (Some(named), ..) if authorization.issuer.as_deref().is_some_and(|expected| named != expected) => {
+            Err("the answer came from another authorisation server".to_owned())
+        }
+        (_, _, Some(_)) => Ok(Choice::Deny),
+        (None, ..) if authorization.issuer_required => {
+            Err("the answer does not name its authorisation server; \
+            if that server never does, the agent's author must set the connection's `issuer`"
+                .to_owned())
+        }
+        (_, None, None) => Err("the answer holds no code".to_owned()),
+        (_, Some(code), None) => connect(services, pending, code).await.map(|()| Choice::Approve),
+    }
 }
 
 /// Answers the person's other requests for this connection, except those that need further scopes.
-async fn answer_other_requests(
+async fn answer_other_requests<F: Future<Output = Result<(), PortError>>>(
     services: &Services,
     used: &Pending,
-    answers: &mut Vec<(SessionId, Answer)>,
+    submit: impl Fn((SessionId, Answer)) -> F,
 ) -> Result<(), PortError> {
+    let mut answered = HashSet::from([used.request.clone()]);
     for mut link in StoredLink::all_for(services, &used.account).await? {
         let Pending { authorization, request, is_superseded, .. } = &link.pending;
         if *is_superseded
@@ -89,10 +101,11 @@ async fn answer_other_requests(
         {
             continue;
         }
-        if answers.iter().all(|(_, answer)| answer.request != *request) {
-            answers.push(answer(&link.pending, Choice::Approve));
-        }
+        let is_new = answered.insert(request.clone());
         link.mark_superseded(services).await?;
+        if is_new {
+            submit(answer(&link.pending, Choice::Approve)).await?;
+        }
     }
     Ok(())
 }

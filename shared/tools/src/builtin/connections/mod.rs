@@ -40,7 +40,6 @@ use super::workspace::Workspaces;
 use crate::tool::{check_input, invalid_input};
 use crate::{Approval, Plan, Tool, ToolContext, ToolError};
 
-pub(super) use self::account::refreshes_ended;
 pub(super) use self::callback::finish as finish_sign_in;
 pub(super) use self::sign_in::revoke as revoke_sign_in;
 pub use self::sign_ins::SignIns;

@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use threadline_net::address::{PUBLIC, is_public};
-use threadline_ports::{Secrets, expand_secrets};
+use threadline_ports::expand_secrets;
 use threadline_protocol::{Timestamp, text};
 use url::{Host, Url, form_urlencoded};
 
@@ -106,6 +106,17 @@ pub(super) enum TokenError {
     Failed(String),
 }
 
+/// Whether asking again would be in vain, so that only a new sign-in helps. Many servers have codes of their own,
+/// and some give them with HTTP 200. The author can mend a `configured` secret, which must sign nobody out.
+fn is_final(status: StatusCode, code: &str, configured: bool) -> bool {
+    match code {
+        "invalid_grant" => true,
+        "temporarily_unavailable" | "server_error" | "slow_down" => false,
+        _ if code.contains("client") || status == StatusCode::UNAUTHORIZED => !configured,
+        _ => status == StatusCode::BAD_REQUEST || (status.is_success() && code.contains("token")),
+    }
+}
+
 impl Client {
     /// Trades a code or a refresh token for tokens.
     pub(super) async fn request_grant(
@@ -113,24 +124,29 @@ impl Client {
         services: &Services,
         fields: &[(&str, &str)],
     ) -> Result<Grant, TokenError> {
-        let (mut status, mut answer) = self.ask(&*services.secrets, fields, false).await?;
-        // Notion refuses an id in the form beside HTTP Basic, as the standard lets it. Servers made with
-        // the official Python SDK refuse the lack of one. Neither has spent the code or token by then.
-        if status == StatusCode::UNAUTHORIZED && self.secret.is_some() && !self.secret_in_form {
-            let again = self.ask(&*services.secrets, fields, true).await?;
-            if again.1["error"] != "invalid_request" {
-                (status, answer) = again;
+        let asking = async {
+            let first = self.ask(services, fields, false).await?;
+            // Notion refuses an id in the form beside HTTP Basic, as the standard lets it. Servers made with
+            // the official Python SDK refuse the lack of one. Neither has spent the code or token by then.
+            if first.0 != StatusCode::UNAUTHORIZED || self.secret.is_none() || self.secret_in_form {
+                return Ok(first);
             }
-        }
+            let again = self.ask(services, fields, true).await?;
+            Ok(if again.1["error"] == "invalid_request" { first } else { again })
+        };
+        // Both requests share one limit, which a refresh's lease outlasts.
+        let asked = tokio::time::timeout(REQUEST_TIMEOUT, asking).await;
+        let (status, answer) =
+            asked.map_err(|_| TokenError::Failed("it did not answer in time".into()))??;
         let field = |name| answer[name].as_str().filter(|value| !value.is_empty()).map(str::to_owned);
         let Some(access_token) = field("access_token").filter(|_| status.is_success()) else {
             // Only the error's code is passed on, since its description may quote the token.
             let code = text::clip(&field("error").unwrap_or_default(), 40);
             let configured = matches!(self.secret, Some(ClientSecret::Configured(_)));
-            return Err(match code.as_str() {
-                "invalid_grant" => TokenError::Revoked(code),
-                "invalid_client" | "unauthorized_client" if !configured => TokenError::Revoked(code),
-                _ => TokenError::Failed(format!("HTTP {status} {code}")),
+            let why = format!("HTTP {status} {code}");
+            return Err(match is_final(status, &code, configured) {
+                true => TokenError::Revoked(why),
+                false => TokenError::Failed(why),
             });
         };
         let lifetime = answer["expires_in"].as_u64().or_else(|| field("expires_in")?.parse().ok());
@@ -142,7 +158,7 @@ impl Client {
 
     async fn ask(
         &self,
-        secrets: &dyn Secrets,
+        services: &Services,
         fields: &[(&str, &str)],
         repeats_id: bool,
     ) -> Result<(StatusCode, Value), TokenError> {
@@ -150,13 +166,13 @@ impl Client {
             None => None,
             Some(ClientSecret::Issued(secret)) => Some(secret.as_str().into()),
             Some(ClientSecret::Configured(template)) => Some(
-                expand_secrets(template, secrets)
+                expand_secrets(template, &*services.secrets)
                     .await
                     .map_err(|error| TokenError::Failed(error.to_string()))?,
             ),
         };
         let client = self.reach.client_for(&self.token_endpoint).map_err(TokenError::Failed)?;
-        let mut request = client.post(self.token_endpoint.clone()).timeout(REQUEST_TIMEOUT);
+        let mut request = client.post(self.token_endpoint.clone());
         let mut form = fields.to_vec();
         form.extend(self.resource.as_deref().map(|resource| ("resource", resource)));
         if secret.is_none() || self.secret_in_form || repeats_id {
@@ -170,7 +186,7 @@ impl Client {
         }
         let broken = |error| TokenError::Failed(threadline_net::describe(error));
         let request = request.header(reqwest::header::ACCEPT, "application/json").form(&form);
-        let response = request.send().await.map_err(broken)?;
+        let response = services.send(client, request.build().map_err(broken)?).await.map_err(broken)?;
         let status = response.status();
         let body = threadline_net::read_body(response, RESPONSE_MAX_BYTES).await.map_err(broken)?;
         Ok((status, serde_json::from_slice(&body.bytes).unwrap_or_default()))
@@ -180,6 +196,19 @@ impl Client {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_refusal_that_will_not_pass_ends_a_sign_in() {
+        let ends = |(status, code)| is_final(StatusCode::from_u16(status).unwrap(), code, true);
+        let lasting =
+            [(403, "invalid_grant"), (200, "bad_refresh_token"), (400, "invalid_request"), (400, "")];
+        assert!(lasting.into_iter().all(ends));
+        let passing =
+            [(400, "server_error"), (429, ""), (503, ""), (404, ""), (200, ""), (200, "ratelimited")];
+        let the_authors = [(401, ""), (400, "invalid_client"), (200, "incorrect_client_credentials")];
+        assert!(!passing.into_iter().chain(the_authors).any(ends));
+        assert!(is_final(StatusCode::UNAUTHORIZED, "invalid_client", false));
+    }
 
     #[test]
     fn a_server_on_the_internet_cannot_send_us_inside_or_off_https() {

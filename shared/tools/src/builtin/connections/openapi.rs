@@ -60,6 +60,9 @@ impl LazyApi {
     pub(super) async fn get(&self, config: &Connection) -> Result<LoadedApi, ToolError> {
         let loaded = match self.loaded.get() {
             Some(loaded) => loaded.clone(),
+            None if self.file.is_quick_to_parse() => {
+                self.loaded.get_or_init(|| load(&self.file, config)).clone()
+            }
             None => {
                 // On a thread of its own, which finishes even if this call stops waiting for it.
                 let (loaded, file, config) = (self.loaded.clone(), self.file.clone(), config.clone());

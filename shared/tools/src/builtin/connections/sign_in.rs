@@ -14,6 +14,8 @@ use super::link::{self, Authorization, NewLink, Service};
 use crate::{Services, ToolContext, ToolError};
 
 const LINK_LIFETIME: Duration = Duration::from_secs(30 * 60);
+/// Longer than a callback takes.
+const CLAIM: Duration = Duration::from_secs(30);
 const CALLBACK_PATH: &str = "oauth/connection";
 const PENDING: &str = "pending";
 const REVOKED: &str = "revoked";
@@ -37,7 +39,10 @@ pub(super) struct Pending {
     pub(super) service: String,
     pub(super) expires_at: Timestamp,
     pub(super) authorization: Authorization,
-    /// Another link has connected the account. This one can still resume its turn, and connects nothing.
+    /// A callback is at work on it until then.
+    #[serde(default)]
+    claimed_until: Timestamp,
+    /// This link or another has connected the account. It can still resume its turn, and connects nothing.
     #[serde(default, rename = "is_served")]
     pub(super) is_superseded: bool,
 }
@@ -93,10 +98,12 @@ pub(super) async fn start(
         service: label.clone(),
         expires_at: services.table.clock.now() + LINK_LIFETIME,
         authorization,
+        claimed_until: Timestamp::default(),
         is_superseded: false,
     };
     let link = StoredLink { partition: partition(&state), revision: 0, pending };
-    tokio::try_join!(link.store(services), link.list(services)).map_err(ToolError::storage)?;
+    tokio::try_join!(link.write(services, Expect::Anything), link.list(services))
+        .map_err(ToolError::storage)?;
     // A sign-in that ended before this link was listed will never answer it.
     if account.has_token_besides(refusal.token.as_ref()).await.map_err(ToolError::storage)? {
         return Err(ToolError::Transient(format!("{label} was connected just now")));
@@ -133,27 +140,46 @@ impl StoredLink {
     pub(super) async fn all_for(services: &Services, account: &AccountKey) -> Result<Vec<Self>, PortError> {
         let listed = services.table.list::<()>(&account.links_partition(), "").await?;
         let reading = listed.into_iter().map(|(partition, _)| Self::read(services, partition));
-        Ok(futures::future::try_join_all(reading).await?.into_iter().flatten().collect())
+        let mut links: Vec<_> = futures::future::try_join_all(reading).await?.into_iter().flatten().collect();
+        links.sort_by_key(|link| (link.pending.expires_at, link.pending.request.clone()));
+        Ok(links)
     }
 
-    /// Removes it. Of the callbacks that try, only one is told `true`.
-    pub(super) async fn take(&self, services: &Services) -> Result<bool, PortError> {
-        services.table.delete_revision((&self.partition, PENDING), self.revision).await
+    /// Of the callbacks that try, only one is told `true`. If that one dies, the link soon works again.
+    pub(super) async fn claim(&mut self, services: &Services) -> Result<bool, PortError> {
+        let now = services.table.clock.now();
+        if now < self.pending.claimed_until {
+            return Ok(false);
+        }
+        self.pending.claimed_until = now + CLAIM;
+        self.update(services).await
     }
 
-    pub(super) async fn store(&self, services: &Services) -> Result<(), PortError> {
-        self.write(services, Expect::Anything).await
+    pub(super) async fn release(&mut self, services: &Services) -> Result<(), PortError> {
+        self.pending.claimed_until = Timestamp::default();
+        self.update(services).await.map(drop)
     }
 
     pub(super) async fn mark_superseded(&mut self, services: &Services) -> Result<(), PortError> {
         self.pending.is_superseded = true;
-        self.write(services, Expect::Revision(self.revision)).await
+        self.update(services).await.map(drop)
     }
 
-    async fn write(&self, services: &Services, expect: Expect) -> Result<(), PortError> {
+    pub(super) async fn delete(&self, services: &Services) -> Result<(), PortError> {
+        services.table.delete(&self.partition, &[PENDING]).await
+    }
+
+    /// Gives `false` if it has changed since it was read.
+    async fn update(&mut self, services: &Services) -> Result<bool, PortError> {
+        let revision = self.write(services, Expect::Revision(self.revision)).await?;
+        self.revision = revision.unwrap_or(self.revision);
+        Ok(revision.is_some())
+    }
+
+    async fn write(&self, services: &Services, expect: Expect) -> Result<Option<u64>, PortError> {
         let sealed = sealer(services).await?.seal(wire::encode(&self.pending), &self.partition);
         let key = (self.partition.as_str(), PENDING);
-        services.table.put(key, &sealed, Some(self.pending.expires_at), expect).await.map(drop)
+        services.table.put(key, &sealed, Some(self.pending.expires_at), expect).await
     }
 
     async fn list(&self, services: &Services) -> Result<(), PortError> {

@@ -76,7 +76,7 @@ impl Sender {
         let mut outgoing =
             builder.build().map_err(|error| ToolError::new(threadline_net::describe(error)))?;
         credentials.add_to(&mut outgoing)?;
-        match CLIENT.execute(outgoing).await {
+        match context.services.send(&CLIENT, outgoing).await {
             Ok(inner) => Ok(Response { inner, secrets: credentials.headers, is_idempotent }),
             Err(error) => Err(response::broken(error, is_idempotent)),
         }

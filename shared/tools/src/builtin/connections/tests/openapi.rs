@@ -180,8 +180,7 @@ async fn a_person_signs_in_where_the_description_says_and_a_refused_token_is_ren
     let (path, query) = link_in(rig.plan(&ana(), EXECUTE, get_order()).await);
     assert_eq!([&path, &query["client_id"], &query["scope"]], ["/authorize", "us", "read"]);
 
-    let (page, answers) =
-        Toolkit::finish_sign_in(&rig.services, &format!("state={}&code=c", query["state"])).await.unwrap();
+    let (page, answers) = rig.callback(&format!("state={}&code=c", query["state"])).await;
     assert_eq!((page.status, answers.len(), server.last().field("resource")), (200, 1, None));
     let verifier = server.last().field("code_verifier").unwrap();
     let challenge = URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, verifier.as_bytes()));
@@ -205,7 +204,7 @@ async fn the_connections_own_oauth_settings_outrank_the_descriptions() {
     let (rig, search) = (shop(&server, &more), json!({ "connection": "shop", "sign_in": true }));
     let (path, query) = link_in(rig.call(&ana(), SEARCH, search.clone()).await);
     assert_eq!([&path, &query["prompt"], &query["scope"]], ["/own", "consent", "all"]);
-    Toolkit::finish_sign_in(&rig.services, &format!("state={}&code=c", query["state"])).await.unwrap();
+    rig.callback(&format!("state={}&code=c", query["state"])).await;
     assert_eq!(
         (server.last().uri.path(), server.last().field("client_secret").unwrap().as_str()),
         ("/own/token", API_KEY)

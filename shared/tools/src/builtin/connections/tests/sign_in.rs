@@ -30,8 +30,13 @@ impl Rig {
         prompt(self.list_issues(call).await).1.url
     }
 
-    async fn callback(&self, query: &str) -> (Page, Vec<(SessionId, Answer)>) {
-        Toolkit::finish_sign_in(&self.services, query).await.unwrap()
+    pub(super) async fn callback(&self, query: &str) -> (Page, Vec<(SessionId, Answer)>) {
+        let answers = std::cell::RefCell::new(Vec::new());
+        let submit = |answer| {
+            answers.borrow_mut().push(answer);
+            std::future::ready(Ok(()))
+        };
+        (Toolkit::finish_sign_in(&self.services, query, submit).await.unwrap(), answers.into_inner())
     }
 
     async fn refuses(&self, query: &str) -> bool {
@@ -150,6 +155,31 @@ async fn a_callback_that_fails_leaves_the_link_usable() {
     assert!(rig.refuses(&query).await);
     fake.world().token_endpoint_down = false;
     assert_eq!(rig.callback(&query).await.1[0].1.choice, Choice::Approve);
+}
+
+#[tokio::test]
+async fn a_sign_in_whose_answer_was_not_stored_resumes_its_turn_at_the_next_visit() {
+    let (fake, rig) = guarded("").await;
+    let query = fake.consent(&rig.link(&ana()).await, "Ana");
+    let failing = |_| async { Err(threadline_ports::PortError::outage("PutItem", "throttled")) };
+    assert!(Toolkit::finish_sign_in(&rig.services, &query, failing).await.is_err());
+    assert_eq!(rig.callback(&query).await.1[0].1.choice, Choice::Approve);
+    assert!(rig.refuses(&query).await);
+    assert_eq!(fake.count("authorization_code"), 1);
+}
+
+#[tokio::test]
+async fn a_refresh_under_way_does_not_bring_back_the_tokens_of_someone_who_was_forgotten() {
+    let (fake, rig) = signed_in().await;
+    fake.world().token_delay = Duration::from_millis(300);
+    skip(HOUR).await;
+    let (call, sign_ins) = (ana(), crate::SignIns(rig.services.table.clone()));
+    let forgetting = async {
+        refresh_token_spent(&fake).await;
+        sign_ins.forget(&call.caller).await.unwrap();
+    };
+    let _ = tokio::join!(rig.list_issues(&call), forgetting);
+    assert_eq!(sign_ins.count(&call.caller).await.unwrap(), 0);
 }
 
 #[tokio::test]
@@ -298,7 +328,7 @@ async fn a_refresh_survives_its_calls_cancellation() {
     }
     let requests = || rig.local.probe.counts().total;
     let before = requests();
-    Toolkit::settle().await;
+    rig.services.settle().await;
     assert!(requests() > before, "the new token is stored by the time that the process may freeze");
     assert_has(rig.list_issues(&call).await.unwrap(), "for Ana");
     assert_eq!(fake.count("refresh_token"), 1);
