@@ -130,7 +130,7 @@ impl Command<'_> {
             }
         }
         if self.name == "sed" {
-            args = args.iter().map(|arg| sed::rewrite(arg, unit, self.call)).collect();
+            args = sed::rewrite(&args, unit, self.call);
         }
         if unit != Unit::Character {
             let escape =

@@ -38,6 +38,24 @@ async fn date_counts_in_calendar_units_and_knows_zones_and_the_calls_time() {
 }
 
 #[tokio::test]
+async fn sed_reads_choices_and_classes_only_in_patterns() {
+    let cases = [
+        ("echo x | sed 's/x/(y|yes)/'", "(y|yes)"),
+        ("echo yes | sed -E 's/(y|yes)/&(y|yes)/'", "yes(y|yes)"),
+        (r"echo yes | sed 's/\(y\|yes\)/x/'", "x"),
+        ("echo '(y|yes)' | sed 's/(y|yes)/x/'", "x"),
+        ("echo é/ | sed 's/[/[:alpha:]]*/[:alpha:]/'", "[:alpha:]"),
+        ("echo pal | sed 'y/[:alpha:]/123456329/'", "534"),
+        (r"echo é | sed '\,^[[:alpha:]],c [:alpha:] (y|yes)'", "[:alpha:] (y|yes)"),
+        (r"echo x | sed -E -e 'a\' -e 's/(y|yes)/z/'", "x\ns/(y|yes)/z/"),
+        ("echo yes | sed --regexp-extended --expression='s,(y|yes),x,'", "x"),
+        ("echo yes | sed -nEe's/(y|yes)/x/p'", "x"),
+        ("echo x > 's,(y|yes),,'; sed -E p 's,(y|yes),,'", "x\nx"),
+    ];
+    assert_outputs(&Workspace::new().await, &cases).await;
+}
+
+#[tokio::test]
 async fn long_inputs_are_not_cut() {
     let cases = [
         ("seq 3200 > a; grep -vx 17 a > b; diff a b; echo $?", "17d16\n< 17\n1"),
