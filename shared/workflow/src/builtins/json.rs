@@ -1,5 +1,6 @@
 //! JSON, in and out of a program.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
@@ -17,6 +18,8 @@ use crate::meter::{self, check_string_length};
 
 /// The largest whole number that JavaScript holds exactly.
 const EXACT_MAX: u64 = (1 << 53) - 1;
+/// Every whole number with fewer digits fits in 64 bits.
+const LONG_DIGITS: usize = 19;
 /// As deep as `serde_json` reads.
 const DEPTH_MAX: usize = 127;
 
@@ -33,7 +36,37 @@ pub(super) fn remember_original(context: &mut Context) -> JsResult<()> {
 /// A tool's result: parsed if it is JSON, and otherwise the text. A whole number that JavaScript would round,
 /// such as a long id, is given as a string.
 pub(crate) fn read_result(text: &str, context: &mut Context) -> JsValue {
-    read(text, true, context).unwrap_or_else(|_| js_string!(text).into())
+    read(&quote_long_integers(text), true, context).unwrap_or_else(|_| js_string!(text).into())
+}
+
+/// `serde_json` rounds a whole number beyond 64 bits before a visitor sees it. What is not JSON stays so.
+fn quote_long_integers(text: &str) -> Cow<'_, str> {
+    let (bytes, mut quoted, mut copied, mut at) = (text.as_bytes(), String::new(), 0_usize, 0_usize);
+    while at < bytes.len() {
+        let start = at;
+        at += 1;
+        if bytes[start] == b'"' {
+            while at < bytes.len() && bytes[at] != b'"' {
+                at += if bytes[at] == b'\\' { 2 } else { 1 };
+            }
+            at += 1;
+        } else if matches!(bytes[start], b'-' | b'0'..=b'9') {
+            while matches!(bytes.get(at), Some(b'0'..=b'9' | b'+' | b'-' | b'.' | b'e' | b'E')) {
+                at += 1;
+            }
+            let number = &text[start..at];
+            let digits = number.strip_prefix('-').unwrap_or(number);
+            if digits.len() >= LONG_DIGITS
+                && digits.bytes().all(|byte| byte.is_ascii_digit())
+                && !digits.starts_with('0')
+                && !text[at..].trim_start().starts_with(':')
+            {
+                quoted.extend([&text[copied..start], "\"", number, "\""]);
+                copied = at;
+            }
+        }
+    }
+    if quoted.is_empty() { Cow::Borrowed(text) } else { Cow::Owned(quoted + &text[copied..]) }
 }
 
 fn read(text: &str, keeps_digits: bool, context: &mut Context) -> serde_json::Result<JsValue> {
