@@ -96,7 +96,10 @@ impl Builder {
             passages.push(Passage { range: 0..0, headings: String::new() });
         }
         // A passage seldom repeats what its document is about, so each has the document's names too.
-        let name = entry.path.rsplit_once('.').map_or(entry.path.as_str(), |(name, _)| name);
+        let name = match entry.path.rsplit_once('.') {
+            Some((name, extension)) if !extension.contains('/') => name,
+            _ => entry.path.as_str(),
+        };
         let names = self.analyzer.terms(&format!("{name} {}", entry.title.as_deref().unwrap_or_default()));
         let mut only_in_first = self.analyzer.terms(&front.other_values);
         let (mut first_line, mut counted_to) = (1, 0);

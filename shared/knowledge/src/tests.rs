@@ -51,6 +51,14 @@ fn a_hit_has_its_passage_its_place_and_its_documents_address() {
 }
 
 #[test]
+fn a_file_is_found_by_all_of_its_path_but_the_extension() {
+    let index = index(&[("v1.2/README", "Hello."), ("v1.2/guide.txt", "Hello.")]);
+    assert_eq!(paths(&index, "readme"), ["v1.2/README"]);
+    assert_eq!(paths(&index, "guide"), ["v1.2/guide.txt"]);
+    assert!(paths(&index, "txt").is_empty());
+}
+
+#[test]
 fn a_rare_word_outranks_a_common_one_and_a_long_document_gives_two_passages() {
     let long = "# Deploy\nDeploy it.\n".repeat(10);
     let index = index(&[("a.md", long.as_str()), ("b.md", "How to deploy."), ("c.md", "Rolling back.")]);
