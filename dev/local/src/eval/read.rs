@@ -253,8 +253,9 @@ impl Reader<'_> {
         let mut add = |key, read: &dyn Fn(&Field<'_>) -> Option<Check>| {
             checks.extend(table.list::<_, Vec<_>>(key, |field| Some(lined(&field, read(&field)?))));
         };
-        add("calls", &|field| self.call(field).map(Check::Calls));
-        add("never_calls", &|field| self.call(field).map(Check::NeverCalls));
+        add("calls", &|field| self.call(field, None).map(Check::Calls));
+        let instead = Some("to ask for an exact number of calls, use `calls`");
+        add("never_calls", &|field| self.call(field, instead).map(Check::NeverCalls));
         add("reply_contains", &|field| field.text().map(Check::ReplyContains));
         add("reply_lacks", &|field| field.text().map(Check::ReplyLacks));
         add("reply_matches", &|field| pattern(field).map(Check::ReplyMatches));
@@ -266,12 +267,14 @@ impl Reader<'_> {
             checks.push(lined(field, Check::NoCalls));
         }
         if let Some(field) = table.get("calls_in_order") {
-            checks.push(lined(field, Check::CallsInOrder(field.list(|call| self.call(&call)))));
+            let instead = Some("list the call once for each time, or count it in `calls`");
+            checks.push(lined(field, Check::CallsInOrder(field.list(|call| self.call(&call, instead)))));
         }
         checks
     }
 
-    fn call(&self, field: &Field<'_>) -> Option<CallPattern> {
+    /// A check that does not count calls gives `instead_of_times`, its advice to one who writes `times`.
+    fn call(&self, field: &Field<'_>, instead_of_times: Option<&str>) -> Option<CallPattern> {
         if field.is_scalar() {
             return Some(CallPattern { tool: self.tool(field)?, ..CallPattern::default() });
         }
@@ -282,7 +285,10 @@ impl Reader<'_> {
                 input_contains: table.list("input_contains", |text| text.text()),
                 result_contains: table.list("result_contains", |text| text.text()),
                 status: table.get("status").and_then(|status| status.word(&STATUSES)),
-                times: table.count("times", 1..=100_000),
+                times: table.get("times").and_then(|times| match instead_of_times {
+                    Some(advice) => times.reject(format!("has no meaning here; {advice}")),
+                    None => times.count(1..=100_000),
+                }),
             };
             Some(CallPattern { tool: self.tool(table.require("tool", "\"lookup\"")?)?, ..pattern })
         })

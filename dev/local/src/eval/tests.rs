@@ -189,6 +189,14 @@ fn each_mistake_in_a_case_names_its_line() {
             "\nlive = ['crm__find']\n[[turns]]\nsay = 'Hi'",
             "2: `live` cannot have `crm__find`, since nobody can sign in",
         ),
+        (
+            "[[turns]]\nsay = 'Hi'\nnever_calls = { tool = 'lookup', times = 2 }",
+            "3: `turns.never_calls.times` has no meaning here; to ask for an exact number",
+        ),
+        (
+            "[[turns]]\nsay = 'Hi'\ncalls_in_order = [{ tool = 'lookup', times = 2 }]",
+            "3: `turns.calls_in_order.times` has no meaning here; list the call once",
+        ),
         ("now = 2027-03-01\n[[turns]]\nsay = 'Hi'", "1: `now` must be a time with its offset"),
     ] {
         let problems = read(&subject, case).unwrap_err();
