@@ -19,6 +19,8 @@ use crate::{outbound, requests};
 const ID_MAX_BYTES: usize = 200;
 const DEFAULT_PAGE_SIZE: usize = 50;
 const MAX_PAGE_SIZE: usize = 100;
+/// For the tasks of one page, by [`response_bytes`]. It leaves room in Lambda's 6 MB.
+const PAGE_MAX_BYTES: usize = 5 << 20;
 
 enum Failure {
     /// The caller is told this.
@@ -281,7 +283,7 @@ impl Methods<'_> {
             .to_json(self.version))
     }
 
-    /// The task whose state changed last comes first.
+    /// The task whose state changed last comes first. A page of large tasks ends early, but never before its first.
     async fn list(&self, query: TaskQuery) -> Result<Value, Failure> {
         let page_size = query.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         if !(1..=MAX_PAGE_SIZE).contains(&page_size) {
@@ -299,13 +301,19 @@ impl Methods<'_> {
         tasks.sort_by_cached_key(|task| std::cmp::Reverse(place(task)));
         let start =
             tasks.partition_point(|task| query.page_token.as_ref().is_some_and(|last| place(task) >= *last));
-        let (page, rest) = tasks[start..].split_at(page_size.min(tasks.len() - start));
 
         let (mut view, mut shown) = (View::new(self.services, query.history_length), Vec::new());
         view.has_artifacts = query.include_artifacts;
-        for (task, record) in page {
-            shown.push(view.task(self.caller, task, record).await?);
+        let mut page_bytes = 0;
+        for (task, record) in tasks[start..].iter().take(page_size) {
+            let task = json!(view.task(self.caller, task, record).await?);
+            page_bytes += response_bytes(&task);
+            if page_bytes > PAGE_MAX_BYTES && !shown.is_empty() {
+                break;
+            }
+            shown.push(task);
         }
+        let (page, rest) = tasks[start..].split_at(shown.len());
         let next = page.last().filter(|_| !rest.is_empty()).map(place).unwrap_or_default();
         Ok(json!({ "tasks": shown, "nextPageToken": next, "pageSize": page_size, "totalSize": tasks.len() }))
     }
@@ -351,6 +359,12 @@ impl Methods<'_> {
         self.store().update(self.caller, task, None, |record| drop(record.pushes.remove(id))).await?;
         Ok(if self.version == Version::V0_3 { Value::Null } else { json!({}) })
     }
+}
+
+/// Lambda is given an HTTP body as a JSON string, so the body's quotes and backslashes are escaped once more.
+fn response_bytes(value: &Value) -> usize {
+    let json = value.to_string();
+    json.len() + json.bytes().filter(|byte| matches!(byte, b'"' | b'\\')).count()
 }
 
 fn has_room(record: &Record, id: &str) -> bool {

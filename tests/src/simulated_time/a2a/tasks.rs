@@ -1,7 +1,7 @@
 //! Sending, reading and cancelling, with files and notifications.
 
 use serde_json::{Value, json};
-use threadline::testing::ModelReply;
+use threadline::testing::{ModelReply, ScriptedModel};
 use threadline::{Hooks, Verdict};
 use threadline_model::ModelErrorKind;
 use threadline_protocol::SessionId;
@@ -91,6 +91,28 @@ async fn a_reply_larger_than_an_item_is_whole_and_its_notification_is_small() {
     let task = agent.send_with(PARTNER, "Write", Value::Null, push_to("https://hooks.example/")).await;
     assert!(replies(&agent.get(PARTNER, &task).await) == [format!("{long}end")]);
     assert_eq!(state(&agent.notifications()[0]["statusUpdate"]), "COMPLETED");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_of_large_tasks_ends_early_and_the_next_goes_on_from_there() {
+    // Escaped twice, each reply takes 990,000 bytes.
+    let model = ScriptedModel::with(|_| say(&"é\"\\ ".repeat(90_000)));
+    let agent = Served::with_model(Extensions::default(), "", model).await;
+    let mut sent = Vec::new();
+    for _ in 0..7 {
+        sent.insert(0, agent.send(PARTNER, "Write", Value::Null).await["id"].clone());
+        pass(1).await;
+    }
+    let (mut token, mut pages) = (json!(""), Vec::<Vec<Value>>::new());
+    for _ in 0..2 {
+        let page =
+            agent.call(PARTNER, "ListTasks", json!({ "includeArtifacts": true, "pageToken": token })).await;
+        assert!(json!(page.to_string()).to_string().len() < 6_000_000);
+        pages.push(page["tasks"].as_array().unwrap().iter().map(|task| task["id"].clone()).collect());
+        token = page["nextPageToken"].clone();
+    }
+    assert_eq!(pages, [sent[..5].to_vec(), sent[5..].to_vec()]);
+    assert_eq!(token, "");
 }
 
 #[tokio::test(start_paused = true)]
