@@ -22,10 +22,7 @@ pub(crate) enum Agent {
 
 impl Agent {
     pub(crate) fn write(self, dir: &Path, world_url: &str) -> Result<()> {
-        let model = format!(
-            "[model]\nprovider = \"openai\"\nname = \"scripted\"\nbase_url = \"{world_url}/v1\"\n\
-             context_window = 1000000\n"
-        );
+        let model = format!("[model]\n{}", model_settings(world_url));
         let bare = format!("{model}[tools]\ndefaults = false\n");
         let tool = |approval: &str| {
             format!(
@@ -67,4 +64,11 @@ impl Agent {
         }
         Ok(())
     }
+}
+
+/// The keys of `[model]` that lead to the world's model.
+pub(crate) fn model_settings(world_url: &str) -> String {
+    format!(
+        "provider = \"openai\"\nname = \"scripted\"\nbase_url = \"{world_url}/v1\"\ncontext_window = 1000000\n"
+    )
 }

@@ -3,19 +3,20 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
 use super::{fifty_people, tenfold};
 use crate::Setup;
-use crate::agent::Agent;
+use crate::agent::{Agent, model_settings};
 use crate::process::Launch;
 use crate::prose::prose;
 use crate::report::{Row, Unit, millis};
 use crate::system::{Options, System};
-use crate::world::{PERSON, Script};
+use crate::world::{PERSON, Script, World};
 
 pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>> {
     let (init, _) = command(setup, tempfile::tempdir()?.path(), &["init", "project"])?;
@@ -30,14 +31,21 @@ pub(super) async fn run(setup: &Setup) -> Result<Vec<Row>> {
             tenfold(&format!("`{name}`, with 10 each of tools, skills and schedules"), 10, on_folder).await?,
         );
     }
-    rows.push(tenfold("`eval`, of 5 cases", 5, async |count| eval(setup, count)).await?);
+    rows.push(tenfold("`eval`, of 5 cases", 5, async |count| eval(setup, count).await).await?);
     rows.extend(sessions(setup).await?);
     Ok(rows)
 }
 
 /// Its milliseconds and what it printed.
 fn command(setup: &Setup, dir: &Path, args: &[&str]) -> Result<(f64, String)> {
-    let launch = Launch::new(&setup.binaries.join("threadline"), dir)?.args(args);
+    timed(launch(setup, dir, args)?)
+}
+
+fn launch(setup: &Setup, dir: &Path, args: &[&str]) -> Result<Launch> {
+    Ok(Launch::new(&setup.binaries.join("threadline"), dir)?.args(args))
+}
+
+fn timed(launch: Launch) -> Result<(f64, String)> {
     let began = Instant::now();
     let output = launch.output()?;
     Ok((millis(began.elapsed()), output))
@@ -60,15 +68,38 @@ fn write_agent(dir: &Path, count: usize) -> Result<()> {
     Ok(())
 }
 
-fn eval(setup: &Setup, count: usize) -> Result<f64> {
+/// Each case has two turns, which each search the handbook. The world's model stands in for the demo model,
+/// which pauses on purpose.
+async fn eval(setup: &Setup, count: usize) -> Result<f64> {
+    let (world, _server) = World::serve(Duration::ZERO).await?;
     let dir = tempfile::tempdir()?;
     command(setup, dir.path(), &["init", ".", "--template", "company-knowledge"])?;
-    let evals = dir.path().join("evals");
-    let case = fs::read(evals.join("handbook.toml"))?;
+    let (settings, evals) = (dir.path().join("agent/agent.toml"), dir.path().join("evals"));
+    let template = fs::read_to_string(&settings)?;
+    let (before, after) = template.split_once("provider = \"demo\"\n").context("no demo model to replace")?;
+    fs::write(settings, format!("{before}{}{after}", model_settings(&world.url)))?;
+
     fs::remove_dir_all(&evals)?;
     fs::create_dir(&evals)?;
-    (0..count).try_for_each(|number| fs::write(evals.join(format!("case-{number}.toml")), &case))?;
-    Ok(command(setup, dir.path(), &["eval"])?.0)
+    let turn = |person: &str, query: &str, found: &str| {
+        let search = Script::Call("search_knowledge", json!({ "query": query }));
+        let job = world.add_job(search, String::new(), vec![found.to_owned()]);
+        format!(
+            "[[turns]]\nas = '{person}'\nsay = '{}'\ncalls = ['search_knowledge']\nreply_contains = ['{}']\n",
+            job.question(),
+            job.answer_mark()
+        )
+    };
+    for number in 0..count {
+        let turns = [turn("ana", "holiday", "28 days"), turn("ben", "hotel", "160 a night")];
+        fs::write(evals.join(format!("case-{number}.toml")), turns.concat())?;
+    }
+    // The world answers on this thread.
+    let launch = launch(setup, dir.path(), &["eval"])?.env(&[("OPENAI_API_KEY", "bench")]);
+    let (time, output) = spawn_blocking(move || timed(launch)).await??;
+    world.verdict()?;
+    ensure!(output.contains(&format!("{count} passed, 0 failed")), "not every case passed: {output}");
+    Ok(time)
 }
 
 /// A data folder of size `n` has `10 * n` short threads, and then one of `n` turns.
