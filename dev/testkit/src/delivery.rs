@@ -10,11 +10,11 @@ use threadline_agent::Agent;
 use threadline_channel::calls::{Callable, DeliveryError};
 use threadline_delivery::{Delivery, Extensions, Ports, SetupError, Transport};
 use threadline_local_ports::LocalPorts;
-use threadline_ports::{Clock, Outgoing, Queue, SecretMap};
+use threadline_ports::{Clock, Outgoing, Queue, Received, SecretMap};
 use threadline_protocol::{
-    Audience, Dispatch, Dispatched, Draft, ErrorId, Event, Failure, InputBody, Intake, MessageId, Origin,
-    Principal, Progress, Record, Reply, ReplyKind, Request, RequestId, RequestKind, RequestOutcome,
-    RequestRoute, Seq, SessionId, Status, TaskId, TaskInfo, TaskOutcome, Timestamp, TurnId, TurnInfo,
+    Alarm, Audience, Dispatch, Dispatched, Draft, ErrorId, Event, Failure, InputBody, Intake, MessageId,
+    Origin, Principal, Progress, Record, Reply, ReplyKind, Request, RequestId, RequestKind, RequestOutcome,
+    RequestRoute, Seq, SessionId, Status, TaskId, TaskInfo, TaskOutcome, Timer, Timestamp, TurnId, TurnInfo,
     TurnOutcome, wire,
 };
 use threadline_simulator::{Message, Options, Slack, Telegram, ids};
@@ -201,12 +201,15 @@ impl Rig {
             .for_each(|it| self.local.deliveries.delete(&it.receipt));
     }
 
-    /// Runs until no message or timer is left.
+    /// Runs until no message or timer is left, but for those that ask a runner for the status.
     pub async fn settle(&self) {
         let began = self.now();
         loop {
             self.step().await;
-            if self.local.deliveries.is_empty() && self.local.timers.is_empty() {
+            let is_for_a_runner = |message: &Received| {
+                matches!(wire::decode(&message.body), Ok(Intake::Timer(Timer { alarm: Alarm::Status, .. })))
+            };
+            if self.local.deliveries.is_empty() && self.local.timers.peek().iter().all(is_for_a_runner) {
                 return assert!(self.local.deliveries.dead_letters().is_empty());
             }
             let waited = self.now().since(began);

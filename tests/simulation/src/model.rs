@@ -30,7 +30,7 @@ const BRIEF: &str = "Look into";
 const MAX_STEPS_WITH_CALLS: usize = 3;
 const MARK_NUMBERS: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
 const TOOLS: [(&str, u32); 26] = [
-    ("connection_execute", 50),
+    ("connection_execute", 120),
     (supplier::NAME, 30),
     ("bash", 24),
     ("read_file", 16),

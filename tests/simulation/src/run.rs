@@ -216,6 +216,8 @@ impl Scenario {
             settings.token_rotation = world.features.rotates_tokens;
             settings.stream_lifetime = Duration::from_secs(stream_secs);
         });
+        // A token is refreshed only after many steps have worked, which a wild storm does not allow.
+        world.state().weather.rate *= if world.features.has_connection { 0.3 } else { 1.0 };
         let rate = world.state().weather.rate;
         world
             .trace

@@ -107,7 +107,7 @@ fn task(world: &World, id: Mark) -> Value {
         State::Completed => ("COMPLETED", id.with_kind(Kind::Parcel).to_string()),
         State::Canceled => ("CANCELED", "Stopped.".to_owned()),
     };
-    let message = |id: &str, text: &str| json!({ "messageId": id, "parts": [{ "text": text }] });
+    let message = |id: &str, text: &str| json!({ "messageId": id, "parts": [{ "text": text }], "metadata": { "options": ["Red"] } });
     json!({
         "id": id.to_string(),
         "contextId": "orders",

@@ -3,7 +3,7 @@
 use serde_json::json;
 use threadline::testing::ModelReply;
 use threadline::{App, Approval, Hooks, Verdict};
-use threadline_simulator::{Fault, When, ids};
+use threadline_simulator::{Fault, StatusChange, When, ids};
 
 use super::{Runs, begin, call, pass, ruled, say, scripted, seconds, status, statuses, told};
 use crate::assert_fault_fired;
@@ -128,4 +128,19 @@ async fn the_status_outlasts_slacks_two_minutes_while_a_task_works() {
     let thread = begin(&agent, "go").await;
     pass(130).await;
     assert_eq!(status(&agent, &thread).as_deref(), Some("Waiting on researcher..."));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_status_that_slack_failed_to_clear_is_cleared_later() {
+    let agent =
+        scripted(App::new(), "[slack]\nstatus_api = \"session\"", [say("Done.").after(seconds(5))]).await;
+    let thread = begin(&agent, "go").await;
+    pass(3).await;
+    agent.slack.inject("agents.sessions.setStatus", Fault::ServerError(503), When::Next(1));
+    let last = || agent.slack.status_history(&thread.channel, &thread.ts).pop();
+    pass(4).await;
+    assert_fault_fired(&agent.slack, "agents.sessions.setStatus");
+    assert_eq!(last(), Some(StatusChange::Session("processing".into())));
+    pass(60).await;
+    assert_eq!(last(), Some(StatusChange::Session("active".into())));
 }

@@ -1,10 +1,15 @@
 //! A second message, and Stop.
 
+use std::sync::Arc;
+
+use futures::StreamExt;
 use serde_json::json;
-use threadline::testing::{ModelReply, TestAgent};
+use threadline::testing::{ModelReply, ScriptedModel, TestAgent};
 use threadline::{App, Approval};
 use threadline_simulator::{Message, ids};
+use threadline_turn::Extensions;
 
+use super::stack::Stack;
 use super::{Runs, begin, call, first, last_request, pass, ruled, say, scripted, seconds, texts, told, work};
 use crate::{assert_has, assert_lacks, has_controls, is_card, row_states};
 
@@ -155,4 +160,34 @@ async fn a_hooks_cancel_withdraws_an_open_request() {
     assert!(!has_controls(&first(&thread)));
     assert_has(&thread.texts()[0], "No longer needed");
     assert_lacks(&thread.texts().concat(), "Done.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_costs_the_same_for_each_message_and_loses_none_of_the_thread() {
+    let model = ScriptedModel::with(|request| match told(request).contains("the end") {
+        true => say("Done."),
+        false => ModelReply::hang(),
+    });
+    let model = Arc::new(model);
+    let stack = Stack::start("", Extensions::default().model(model.clone())).await;
+    let (ana, ben) = (stack.slack.user(ids::ANA), stack.slack.user(ids::BEN));
+    let thread = ana.mention(ids::GENERAL, "first").await.unwrap().message;
+    let mut mentions = Vec::new();
+    for number in 0..30 {
+        pass(1).await;
+        ben.reply(&thread, &format!("aside-{number}.")).await.unwrap();
+        mentions.push(ana.mention_in(&thread, &format!("more-{number}.")).await.unwrap().ts.clone());
+    }
+    pass(1).await;
+    let inbox: Vec<_> = stack.runtime.local().sessions.database.scan(("", "q#")).collect().await;
+    assert!((2..=3).contains(&inbox.len()), "{} inputs lie in the inbox", inbox.len());
+    let read_from = stack.slack.calls("conversations.replies").pop().unwrap().args["oldest"].clone();
+    assert_eq!(read_from, mentions[28]);
+
+    stack.mention_in(&thread, "the end").await;
+    let told = told(&model.requests().pop().unwrap());
+    for words in (0..30).flat_map(|number| [format!("aside-{number}."), format!("more-{number}.")]) {
+        assert_eq!(told.matches(&words).count(), 1, "{words}");
+    }
+    assert_eq!(stack.slack.bot_replies(&thread).len(), 1);
 }

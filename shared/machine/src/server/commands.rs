@@ -272,6 +272,9 @@ impl Commands {
             (None, Ok(status)) => Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default())),
             (None, Err(error)) => Err(format!("its end was not seen: {error}")),
         };
+        if self.has_machine && (ending.is_err() || lock(&self.unreported).is_some()) {
+            processes::wait_for_the_killed();
+        }
         let lost = format!(
             "Only the first and last {} MB of the output were kept. Send it to a file to have it all",
             OUTPUT_MAX_BYTES >> 21

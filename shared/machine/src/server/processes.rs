@@ -1,6 +1,8 @@
 //! The machine's processes, and which command each belongs to.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::thread;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -9,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 pub(super) const MARK: &str = "THREADLINE_COMMAND";
 /// Each round stops all that it finds, so only what was being forked just then is left for the next.
 const KILL_ROUNDS: usize = 100;
+const COLLECTED_WITHIN: Duration = Duration::from_secs(3);
 
 struct Process {
     parent: i32,
@@ -111,6 +114,15 @@ pub(super) fn kill_all(choose: impl Fn(&Census) -> BTreeSet<i32>) {
         signal(found, Signal::Stop);
     }
     signal(stopped, Signal::Kill);
+}
+
+/// The kernel counts a killed process toward the limit until it has been collected.
+pub(super) fn wait_for_the_killed() {
+    let began = Instant::now();
+    let any_is_left = |census: Census| census.everyone().iter().any(|pid| census.0[pid].threads == 0);
+    while began.elapsed() < COLLECTED_WITHIN && any_is_left(Census::take()) {
+        thread::sleep(Duration::from_millis(2));
+    }
 }
 
 fn signal(pids: impl IntoIterator<Item = i32>, signal: Signal) {

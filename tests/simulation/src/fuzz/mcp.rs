@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 use threadline_agent::Agent;
 use threadline_local::channels::{CHANNELS, SETTINGS};
 use threadline_local_ports::{LocalInvoke, LocalPorts};
-use threadline_ports::{Clock, SecretMap};
+use threadline_ports::{Clock, ENCRYPTION_KEY, SecretMap};
 use threadline_protocol::{Audience, Origin, Principal, SessionId, Timestamp};
-use threadline_tools::{Invocation, Services, ToolContext, ToolError, Toolkit};
+use threadline_tools::{Invocation, Services, ToolContext, ToolError, Toolkit, Transport};
 use tokio_util::sync::CancellationToken;
 
 use super::loopback::Loopback;
 use super::{Target, Verdict, require, require_in_proportion};
 
-const KEY: &str = "dummy-key-0123456789";
+pub(super) const KEY: &str = "dummy-key-0123456789";
 /// An input has a line for each, which is its result.
 const METHODS: [&str; 3] = ["initialize", "tools/list", "tools/call"];
 
@@ -71,7 +71,7 @@ pub(super) fn targets() -> Vec<Target> {
     let agent =
         Agent::from_files([("agent.toml", settings), ("instructions.md", "Help.".to_owned())], SETTINGS);
     let agent = Arc::new(agent.expect("the agent is valid"));
-    let context = server.runtime.block_on(async { context() });
+    let context = server.runtime.block_on(async { context(services(None)) });
     let valid = sample();
     let check = move |results: &[u8]| -> Verdict {
         // A fresh one has no list of tools to remember.
@@ -99,9 +99,9 @@ pub(super) fn targets() -> Vec<Target> {
     vec![Target::new("mcp-answers", [sample()], check)]
 }
 
-fn context() -> ToolContext {
+pub(super) fn services(transport: Option<Transport>) -> Services {
     let local = LocalPorts::in_memory(Clock::simulated(Timestamp(0)));
-    let services = Services {
+    Services {
         timers: local.timers.clone(),
         channels: CHANNELS,
         table: local.sessions.clone(),
@@ -109,11 +109,17 @@ fn context() -> ToolContext {
         delivery: Arc::new(LocalInvoke::new("delivery", &local.probe, |_| async { Ok(String::new()) })),
         machines: None,
         sandbox: Arc::new(LocalInvoke::new("sandbox", &local.probe, |_| async { Ok(String::new()) })),
-        secrets: Arc::new(SecretMap::from_iter([("KEY", KEY)])),
-        public_url: None,
-        transport: None,
+        secrets: Arc::new(SecretMap::from_iter([
+            ("KEY", KEY),
+            (ENCRYPTION_KEY, "the fuzzer's key, which guards nothing"),
+        ])),
+        public_url: "https://agent.invalid/".parse().ok(),
+        transport,
         background: Default::default(),
-    };
+    }
+}
+
+pub(super) fn context(services: Services) -> ToolContext {
     let session = SessionId::new("telegram:42:0");
     let call = Invocation {
         workspace: session.clone(),

@@ -10,6 +10,7 @@ mod mcp;
 mod model;
 mod rest;
 mod scripts;
+mod services;
 mod slack;
 mod telegram;
 
@@ -25,7 +26,7 @@ pub struct Target {
 
 pub fn targets() -> Vec<Target> {
     let channels = [slack::targets(), telegram::targets()];
-    let servers = [model::targets(), mcp::targets()];
+    let servers = [model::targets(), mcp::targets(), services::targets()];
     let files = [agent::targets(), rest::targets(), documents::targets(), scripts::targets()];
     channels.into_iter().chain(servers).chain(files).flatten().collect()
 }

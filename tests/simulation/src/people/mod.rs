@@ -79,7 +79,7 @@ pub(crate) async fn converse(world: &World, venue: Venue) -> Conversation {
         Conversation { venue, asks: Vec::new(), edits: Vec::new(), stops_pressed: 0, resets_typed: 0 };
     sleep(world.span(0..20_000)).await;
     talk.say(world).await;
-    for _ in 0..world.pick(&[0, 1, 2, 3, 4, 6]) {
+    for _ in 0..world.pick(&[0, 1, 2, 3, 4, 6]) + if world.features.has_connection { 6 } else { 0 } {
         sleep(world.span(1..world.pick(&[1_000, 5_000, 60_000, 240_000]))).await;
         if matches!(&talk.venue, Venue::Slack(thread) if thread.root_message(world).is_none()) {
             continue;

@@ -176,7 +176,8 @@ impl Client<'_> {
             self.execute(request, RESPONSE_MAX_BYTES).await
         } else {
             let client = PUBLIC.client_for(&url).map_err(|refusal| refusal.to_string())?;
-            read(client.get(url).timeout(TIMEOUT).send().await, RESPONSE_MAX_BYTES).await
+            let request = client.get(url).timeout(TIMEOUT).build().map_err(threadline_net::describe)?;
+            read(self.services.send(client, request).await, RESPONSE_MAX_BYTES).await
         }
         .map_err(|trouble| format!("its server {trouble}"))?;
         if status.is_success() { Ok(body) } else { Err(format!("its server answered {status}")) }
