@@ -33,7 +33,7 @@ use threadline_ports::{Clock, PortError};
 use crate::{Call, Probe, Service};
 
 /// Without a limit, dynoxide loads all that is left for each page of 1 MB, which takes quadratic time.
-const LATER_PAGE_ITEMS: usize = 128;
+const PAGE_ITEMS: usize = 128;
 
 pub(crate) fn open(dir: Option<&Path>, clock: Clock) -> dynoxide::Result<Database> {
     let Some(dir) = dir else { return Database::memory_with_clock(Arc::new(SweepClock(clock))) };
@@ -164,13 +164,14 @@ impl InProcess {
         self.database.transact_write_items(request)
     }
 
+    /// Most partitions fit one page, and then take one call, as on AWS.
     fn query(&self, mut request: query::QueryRequest) -> dynoxide::Result<query::QueryResponse> {
-        request.limit = request.limit.or(request.exclusive_start_key.as_ref().and(Some(LATER_PAGE_ITEMS)));
+        request.limit = request.limit.or(request.exclusive_start_key.as_ref().and(Some(PAGE_ITEMS)));
         self.database.query(request)
     }
 
     fn scan(&self, mut request: scan::ScanRequest) -> dynoxide::Result<scan::ScanResponse> {
-        request.limit = request.limit.or(request.exclusive_start_key.as_ref().and(Some(LATER_PAGE_ITEMS)));
+        request.limit = request.limit.or(Some(PAGE_ITEMS));
         self.database.scan(request)
     }
 

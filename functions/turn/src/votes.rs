@@ -2,10 +2,10 @@
 
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use threadline_ports::{Expect, PortError, Table};
+use threadline_ports::{Expect, Item, PortError, Table};
 use threadline_protocol::{MessageId, Principal, SessionId, Timestamp, TurnId, wire};
 
-const PARTITION_PREFIX: &str = "votes#";
+pub(crate) const PARTITION_PREFIX: &str = "votes#";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Vote {
@@ -30,8 +30,12 @@ impl Votes {
 
     /// The latest first. It scans the table, so it is for operators only.
     pub async fn all(&self) -> Result<Vec<Vote>, PortError> {
-        let items: Vec<_> = self.0.database.scan((PARTITION_PREFIX, "")).try_collect().await?;
-        let decoded = items.iter().map(|item| wire::decode(item.text("value").unwrap_or_default()));
+        Self::among(&self.0.database.scan((PARTITION_PREFIX, "")).try_collect::<Vec<_>>().await?)
+    }
+
+    /// Those that these items of the table hold, the latest first.
+    pub(crate) fn among(items: &[Item]) -> Result<Vec<Vote>, PortError> {
+        let decoded = items.iter().filter(|item| item.is_under(PARTITION_PREFIX)).map(|item| wire::decode(item.text("value").unwrap_or_default()));
         let mut votes: Vec<Vote> = decoded.collect::<Result<_, _>>()?;
         votes.sort_by(|a, b| (b.at, &b.by).cmp(&(a.at, &a.by)));
         Ok(votes)

@@ -37,6 +37,11 @@ impl From<u64> for Attribute {
 pub struct Item(pub HashMap<String, Attribute>);
 
 impl Item {
+    /// Whether its partition key starts with `prefix`.
+    pub fn is_under(&self, prefix: &str) -> bool {
+        self.text("pk").is_some_and(|key| key.starts_with(prefix))
+    }
+
     pub fn new((pk, sk): Key<'_>) -> Self {
         Self::default().with("pk", pk.to_owned()).with("sk", sk.to_owned())
     }

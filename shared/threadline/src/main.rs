@@ -1,5 +1,9 @@
 use threadline_cli::{Prebuilt, Program};
 
+/// The system's allocator takes an eighth of a local turn.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[cfg(prebuilt)]
 const PREBUILT: Option<Prebuilt> = Some(Prebuilt(include_bytes!(env!("THREADLINE_FUNCTIONS_ZIP"))));
 #[cfg(not(prebuilt))]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use threadline_agent::{Recurrence, Zone};
-use threadline_ports::{Expect, PortError, Stored, Table};
+use threadline_ports::{Expect, Item, PortError, Stored, Table};
 use threadline_protocol::{Alarm, Principal, ReminderId, SessionId, Timer, Timestamp, wire};
 
 /// How many reminders one person may have.
@@ -17,7 +17,6 @@ pub const MAX_PER_PERSON: usize = 25;
 /// The least time between two firings of a recurring reminder.
 pub const MIN_GAP: Duration = Duration::from_secs(15 * 60);
 
-const PARTITION_PREFIX: &str = "reminders#";
 /// A write is tried again only after someone else's write has succeeded, so this is never reached in use.
 const MAX_WRITE_ATTEMPTS: usize = 4 * MAX_PER_PERSON;
 
@@ -73,6 +72,8 @@ impl Reminder {
 pub struct Reminders(pub Table);
 
 impl Reminders {
+    pub const PREFIX: &str = "reminders#";
+
     /// One person's reminders, the soonest first.
     pub async fn of(&self, creator: &Principal) -> Result<Vec<Reminder>, PortError> {
         Ok(in_order(self.slots(creator).await?.into_iter().map(|(_, stored)| stored.value).collect()))
@@ -80,8 +81,12 @@ impl Reminders {
 
     /// Everybody's reminders, the soonest first. It scans the table, so it is for operators only.
     pub async fn all(&self) -> Result<Vec<Reminder>, PortError> {
-        let items: Vec<_> = self.0.database.scan((PARTITION_PREFIX, "")).try_collect().await?;
-        let decoded = items.iter().map(|item| wire::decode(item.text("value").unwrap_or_default()));
+        Self::among(&self.0.database.scan((Self::PREFIX, "")).try_collect::<Vec<_>>().await?)
+    }
+
+    /// Those that these items of the table hold, the soonest first.
+    pub fn among(items: &[Item]) -> Result<Vec<Reminder>, PortError> {
+        let decoded = items.iter().filter(|item| item.is_under(Self::PREFIX)).map(|item| wire::decode(item.text("value").unwrap_or_default()));
         Ok(in_order(decoded.collect::<Result<_, _>>()?))
     }
 
@@ -151,7 +156,7 @@ impl Reminders {
 }
 
 fn partition(creator: &Principal) -> String {
-    format!("{PARTITION_PREFIX}{creator}")
+    format!("{}{creator}", Reminders::PREFIX)
 }
 
 /// Two runs of one call that race with a cancel can take two slots. The copies share an id, so they fire

@@ -8,15 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use threadline_ports::{Blobs, PortError, Table};
+use threadline_ports::{Blobs, Item, PortError, Table};
 use threadline_protocol::{Person, Principal, SessionId};
 use threadline_tools::reminders::{Reminder, Reminders};
 use threadline_tools::{Memories, SavedMemory, SignIns};
 
 use crate::archive::{Archive, session_of};
-use crate::store::{self, PARTITION_PREFIX};
-use crate::usage::{Ledger, Line};
-use crate::votes::{Vote, Votes};
+use crate::store;
+use crate::usage::{self, Ledger, Line};
+use crate::votes::{self, Vote, Votes};
 
 pub use self::export::{Export, SessionExport, Written};
 pub use self::thread::Thread;
@@ -47,7 +47,7 @@ impl Holdings {
     }
 }
 
-/// What one pass over every session's items has shown.
+/// What one pass over the table has shown.
 #[derive(Default)]
 struct Survey {
     /// Each root with its tasks' sessions.
@@ -56,6 +56,10 @@ struct Survey {
     candidates: BTreeSet<SessionId>,
     callers: BTreeSet<Principal>,
     has_written: bool,
+    /// Everybody's memories, reminders and votes.
+    belongings: Vec<Item>,
+    /// The model calls of whoever has the id, in any installation.
+    usage: Vec<Line>,
 }
 
 impl PersonalData {
@@ -68,10 +72,10 @@ impl PersonalData {
     pub async fn find(&self, typed: &str) -> Result<Option<Holdings>, PortError> {
         let typed = Principal::new(typed.trim());
         let table = || self.sessions.clone();
-        let (mut memories, mut schedules, mut votes) =
-            (Memories(table()).all().await?, Reminders(table()).all().await?, Votes(table()).all().await?);
-        let Survey { mut families, candidates, callers: mut known, has_written } =
+        let Survey { mut families, candidates, callers: mut known, has_written, belongings, mut usage } =
             self.survey(typed.user_id()).await?;
+        let (mut memories, mut schedules, mut votes) =
+            (Memories::among(&belongings)?, Reminders::among(&belongings)?, Votes::among(&belongings)?);
         known.extend(memories.iter().map(|memory| memory.from.clone()));
         known.extend(schedules.iter().map(|reminder| reminder.creator.clone()));
         known.extend(votes.iter().map(|vote| vote.by.clone()));
@@ -86,11 +90,12 @@ impl PersonalData {
                 .then(|| Principal::new(format!("{installation}:{}", typed.user_id())))
         };
         let person = Person::new(typed.user_id(), known.iter().filter_map(in_installation));
-        let (mut sign_ins, mut usage) = (0, Vec::new());
+        let mut sign_ins = 0;
         for principal in person.principals() {
             sign_ins += SignIns(table()).count(principal).await?;
-            usage.extend(Ledger::new(table()).of_person(principal).await?);
         }
+        usage.retain(|line| person.principals().contains(&line.person));
+        usage.sort_by_key(|line| line.at);
         if person.principals().is_empty() || !is_known && sign_ins + usage.len() == 0 {
             return Ok(None);
         }
@@ -109,8 +114,15 @@ impl PersonalData {
     /// Expired items count too, since DynamoDB may keep them for days.
     async fn survey(&self, id: &str) -> Result<Survey, PortError> {
         let (mut survey, sender) = (Survey::default(), Person::new(id, []));
-        let mut items = self.sessions.database.scan((PARTITION_PREFIX, ""));
+        let mut items = self.sessions.database.scan(("", ""));
         while let Some(item) = items.try_next().await? {
+            if [Memories::PREFIX, Reminders::PREFIX, votes::PARTITION_PREFIX].iter().any(|it| item.is_under(it)) {
+                survey.belongings.push(item);
+                continue;
+            }
+            if item.is_under(usage::PARTITION_PREFIX) && item.text("sk").is_some_and(|key| key.contains(id)) {
+                survey.usage.push(Line::read(&item)?);
+            }
             let Some(session) = session_of(&item) else { continue };
             let json = store::json_of(&*self.blobs, &item).await?.unwrap_or_default();
             let json = String::from_utf8_lossy(&json);

@@ -19,7 +19,7 @@ use threadline_protocol::{ModelUse, Principal, Purpose, Timestamp, UseId, wire};
 pub(crate) use self::caps::Caps;
 pub use self::totals::Totals;
 
-const PARTITION_PREFIX: &str = "usage#";
+pub(crate) const PARTITION_PREFIX: &str = "usage#";
 /// Long enough to compare a month with the same month a year before.
 pub const KEPT_DAYS: u32 = 400;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -73,7 +73,7 @@ impl Line {
         Item::new((&pk, &sk)).with("value", wire::encode(self)).with("expires", expires.as_secs())
     }
 
-    fn read(item: &Item) -> Result<Self, PortError> {
+    pub(crate) fn read(item: &Item) -> Result<Self, PortError> {
         Ok(wire::decode(item.text("value").unwrap_or_default())?)
     }
 }
@@ -109,7 +109,7 @@ impl Ledger {
     }
 
     /// All of a person's calls, oldest first. It scans the table.
-    pub async fn of_person(&self, person: &Principal) -> Result<Vec<Line>, PortError> {
+    async fn of_person(&self, person: &Principal) -> Result<Vec<Line>, PortError> {
         let items = self.sessions.database.scan((PARTITION_PREFIX, &prefix_of(person)));
         let mut lines: Vec<_> = items.and_then(async |item| Line::read(&item)).try_collect().await?;
         lines.retain(|line| line.person == *person);

@@ -23,15 +23,21 @@ pub struct SavedMemory {
 pub struct Memories(pub Table);
 
 impl Memories {
+    pub const PREFIX: &str = SHELF_PREFIX;
+
     /// The latest first. It scans the table.
     pub async fn all(&self) -> Result<Vec<SavedMemory>, PortError> {
-        let items: Vec<_> = self.0.database.scan((SHELF_PREFIX, "")).try_collect().await?;
+        Self::among(&self.0.database.scan((Self::PREFIX, "")).try_collect::<Vec<_>>().await?)
+    }
+
+    /// Those that these items of the table hold, the latest first.
+    pub fn among(items: &[Item]) -> Result<Vec<SavedMemory>, PortError> {
         let read = |item: &Item| {
             let field = |name| item.text(name).unwrap_or_default().to_owned();
             let Memory { text, scope, from, at } = wire::decode(field("value"))?;
             Ok(SavedMemory { id: field("sk"), scope: scope.name(), from, at, text, shelf: field("pk") })
         };
-        let mut memories = items.iter().map(read).collect::<Result<Vec<_>, PortError>>()?;
+        let mut memories = items.iter().filter(|item| item.is_under(Self::PREFIX)).map(read).collect::<Result<Vec<_>, PortError>>()?;
         memories.sort_by(|a, b| (b.at, &b.id).cmp(&(a.at, &a.id)));
         Ok(memories)
     }
