@@ -35,7 +35,10 @@ impl Votes {
 
     /// Those that these items of the table hold, the latest first.
     pub(crate) fn among(items: &[Item]) -> Result<Vec<Vote>, PortError> {
-        let decoded = items.iter().filter(|item| item.is_under(PARTITION_PREFIX)).map(|item| wire::decode(item.text("value").unwrap_or_default()));
+        let decoded = items
+            .iter()
+            .filter(|item| item.is_under(PARTITION_PREFIX))
+            .map(|item| wire::decode(item.text("value").unwrap_or_default()));
         let mut votes: Vec<Vote> = decoded.collect::<Result<_, _>>()?;
         votes.sort_by(|a, b| (b.at, &b.by).cmp(&(a.at, &a.by)));
         Ok(votes)

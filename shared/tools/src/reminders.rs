@@ -86,7 +86,10 @@ impl Reminders {
 
     /// Those that these items of the table hold, the soonest first.
     pub fn among(items: &[Item]) -> Result<Vec<Reminder>, PortError> {
-        let decoded = items.iter().filter(|item| item.is_under(Self::PREFIX)).map(|item| wire::decode(item.text("value").unwrap_or_default()));
+        let decoded = items
+            .iter()
+            .filter(|item| item.is_under(Self::PREFIX))
+            .map(|item| wire::decode(item.text("value").unwrap_or_default()));
         Ok(in_order(decoded.collect::<Result<_, _>>()?))
     }
 

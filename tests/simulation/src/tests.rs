@@ -30,6 +30,7 @@ fn seeds_that_once_failed_pass() {
         (949, "a command ran on after its call had timed out"),
         (421, "a task that was cancelled before its turn sent no notification"),
         (937, "a file missed its task, as two clocks disagreed"),
+        (635, "a remote agent's task was abandoned when one look at it timed out"),
     ];
     for (seed, fault) in found {
         assert_eq!(Scenario { seed, ..Scenario::default() }.run().violations, [""; 0], "{fault}");
@@ -106,6 +107,9 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoRefreshToken, 199, "installation lost"),
         (Sabotage::NoKill, 1, "command left running"),
         (Sabotage::NoMessageId, 9, "invalid history"),
+        (Sabotage::NoStatusRetry, 42, "status not cleared"),
+        (Sabotage::NoUnconfirmed, 292, "remote message twice"),
+        (Sabotage::NoRefreshLease, 10, "refresh token spent twice"),
     ];
     for (sabotage, from, kind) in mutants {
         assert!(is_caught(sabotage, from, &[kind]), "{sabotage:?}");

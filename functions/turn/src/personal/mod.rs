@@ -116,7 +116,10 @@ impl PersonalData {
         let (mut survey, sender) = (Survey::default(), Person::new(id, []));
         let mut items = self.sessions.database.scan(("", ""));
         while let Some(item) = items.try_next().await? {
-            if [Memories::PREFIX, Reminders::PREFIX, votes::PARTITION_PREFIX].iter().any(|it| item.is_under(it)) {
+            if [Memories::PREFIX, Reminders::PREFIX, votes::PARTITION_PREFIX]
+                .iter()
+                .any(|it| item.is_under(it))
+            {
                 survey.belongings.push(item);
                 continue;
             }

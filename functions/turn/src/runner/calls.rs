@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use threadline_protocol::history::ToolCall;
-use threadline_protocol::{Audience, Note, Origin, Principal, SessionId, text};
+use threadline_protocol::{Audience, Need, Note, Origin, Principal, SessionId, text};
 use threadline_session::{
     CallJob, CallPlan, CallResult, Caller, Gate, Oversized, Planned, Ran, Review, Route,
 };
@@ -24,6 +24,7 @@ use crate::extensions::Stubs;
 const PLAN_TIMEOUT: Duration = Duration::from_secs(60);
 const TRANSIENT_RETRY_WAITS: [Duration; 3] =
     [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
+const RELAY_PAUSE: Duration = Duration::from_secs(15);
 /// How long a tool has to tidy up after its cancel signal.
 pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(200);
 
@@ -224,6 +225,10 @@ impl TurnContext {
         let result = match outcome {
             Ok(output) => CallResult::Output(fit(output.0).await),
             Err(ToolError::Needs(need)) => CallResult::Needs(*need),
+            // The other side works on meanwhile, and this call can be run again at any point.
+            Err(ToolError::Transient(_)) if self.profile.loaded.agent.remote.is_some() => {
+                CallResult::Needs(Need::Later { until: self.services.table.clock.now() + RELAY_PAUSE })
+            }
             Err(ToolError::Failed(why) | ToolError::Transient(why)) => CallResult::Error(fit(why).await),
         };
         Ran {
@@ -278,7 +283,9 @@ where
             cancel.cancel();
             let _ = timeout(CANCEL_GRACE, attempts).await;
             let seconds = limit.as_secs_f32();
-            Err(ToolError::new(format!("The tool timed out after {seconds:.0} s. It may have taken effect.")))
+            Err(ToolError::Transient(format!(
+                "The tool timed out after {seconds:.0} s. It may have taken effect."
+            )))
         }
     }
 }

@@ -37,7 +37,11 @@ impl Memories {
             let Memory { text, scope, from, at } = wire::decode(field("value"))?;
             Ok(SavedMemory { id: field("sk"), scope: scope.name(), from, at, text, shelf: field("pk") })
         };
-        let mut memories = items.iter().filter(|item| item.is_under(Self::PREFIX)).map(read).collect::<Result<Vec<_>, PortError>>()?;
+        let mut memories = items
+            .iter()
+            .filter(|item| item.is_under(Self::PREFIX))
+            .map(read)
+            .collect::<Result<Vec<_>, PortError>>()?;
         memories.sort_by(|a, b| (b.at, &b.id).cmp(&(a.at, &a.id)));
         Ok(memories)
     }

@@ -212,14 +212,13 @@ impl SlackThread {
         // Slack puts the blocks of a stop under the streamed text.
         let footer = blocks.and_then(|content| content["blocks"].as_array()?.get(1..));
         let stop = merged(keyed.clone(), json!({ "blocks": footer }));
+        let replace = merged(keyed, blocks.map_or_else(|| json!({ "markdown_text": markdown }), for_an_edit));
         let stopped = match batch.own.stream.as_ref().and_then(|stream| unsent(stream, markdown)) {
-            Some(rest) => self.stop_with(batch, &ts, rest, stop).await?,
+            Some(rest) => self.stop_with(batch, &ts, rest, stop, &replace).await?,
             None => false,
         };
         if !stopped {
             self.ending_call(batch, "chat.stopStream", &self.naming(&ts)).await?;
-            let replace =
-                merged(keyed, blocks.map_or_else(|| json!({ "markdown_text": markdown }), for_an_edit));
             if !self.ending_call(batch, "chat.update", &replace).await? {
                 return Ok(None);
             }
@@ -238,6 +237,7 @@ impl SlackThread {
         ts: &str,
         rest: &str,
         stop: Value,
+        replace: &Value,
     ) -> Result<bool, ApiError> {
         let last_words = json!({ "chunks": chunks(rest) });
         let both = merged(stop.clone(), last_words.clone());
@@ -250,8 +250,9 @@ impl SlackThread {
         if !rest.is_empty() && !self.ending_call(batch, "chat.appendStream", &append).await? {
             return Err(limit);
         }
-        let (calls, not_before) =
-            (vec![ApiCall::new("chat.stopStream", stop)], batch.now() + limit.retry_after());
+        // Slack may end the stream by itself before then, and only an edit can then add the key and the footer.
+        let calls = vec![ApiCall::new("chat.stopStream", stop), ApiCall::new("chat.update", replace.clone())];
+        let not_before = batch.now() + limit.retry_after();
         batch.state.deferred.push(Deferred { calls, not_before, failures: None });
         Ok(true)
     }
