@@ -34,7 +34,7 @@ pub(crate) struct Mailbox {
     spent: BTreeMap<String, (Weak<Process>, Timestamp)>,
     /// Those that were refused when no fault could hide the refusal.
     refused_in_calm: BTreeSet<String>,
-    /// By its `state`, when each link's person had done all that its pages asked.
+    /// By the prompt that held it, when each link's person had done all that its pages asked.
     pub(crate) visits: BTreeMap<String, Timestamp>,
     pub(crate) refreshes: usize,
 }
@@ -64,14 +64,14 @@ fn issue(world: &World, person: &Principal) -> String {
 }
 
 /// The person agrees at the service, and opens the link again for as long as a page tells them to.
-pub(crate) async fn visit(world: &World, person: &Principal, state: &str) {
+pub(crate) async fn visit(world: &World, person: &Principal, state: &str, prompt: &str) {
     world.trace.note(|| format!("PERSON {person} opens a sign-in link"));
     loop {
         let address = format!("/oauth/connection?state={state}&code={}", issue(world, person));
         let request = |_| Request::get(&address).body(Bytes::new()).expect("the request is valid");
         let Some(page) = post(world, request).await else { return };
         if page.status().is_success() || String::from_utf8_lossy(page.body()).contains("link has expired") {
-            world.state().seen.mailbox.visits.entry(state.to_owned()).or_insert(world.now());
+            world.state().seen.mailbox.visits.entry(prompt.to_owned()).or_insert(world.now());
             return;
         }
         sleep(world.span(1_000..30_000)).await;

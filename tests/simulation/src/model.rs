@@ -28,7 +28,7 @@ const CROWDED_PREAMBLE_TOKENS: u64 = WINDOW_TOKENS * 9 / 10 - 150;
 const OUTPUT_TOKENS: u64 = 3;
 const BRIEF: &str = "Look into";
 const MAX_STEPS_WITH_CALLS: usize = 3;
-const MARK_NUMBERS: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
+pub(crate) const MARK_NUMBERS: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
 const TOOLS: [(&str, u32); 26] = [
     ("connection_execute", 120),
     (supplier::NAME, 30),

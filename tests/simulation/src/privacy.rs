@@ -8,6 +8,7 @@ use threadline_slack::address::{Address, user_of};
 use threadline_turn::Tailoring;
 
 use crate::mark::{Kind, Mark};
+use crate::model::MARK_NUMBERS;
 use crate::world::World;
 
 /// Whose turn a prompt is for. The model learns it from the first line of its instructions.
@@ -85,7 +86,11 @@ impl Asker {
         let leaked = {
             let seen = &mut world.state().seen;
             seen.prompts_with_something_to_hide += usize::from(seen.reach.iter().any(withheld));
-            private.iter().find(|mark| !may_read(&seen.reach[mark]))
+            // A text that was cut short can end in part of a mark.
+            private
+                .iter()
+                .filter(|mark| MARK_NUMBERS.contains(&mark.1))
+                .find(|mark| !may_read(&seen.reach[mark]))
         };
         if let Some(mark) = leaked {
             world.violation(format!("read by the wrong turn: {mark} by {} in {}", self.caller, self.session));

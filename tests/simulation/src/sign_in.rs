@@ -43,8 +43,9 @@ pub(crate) fn read_mail(world: &World, context: &ToolContext, call: Mark) -> Res
 
 /// `prompt` holds the link, which is this service's or the connection's.
 pub(crate) async fn open(world: &World, person: &Principal, prompt: &(impl Debug + Sync)) {
-    match mailbox::state_in(&format!("{prompt:?}")) {
-        Some(state) => mailbox::visit(world, person, state).await,
+    let prompt = format!("{prompt:?}");
+    match mailbox::state_in(&prompt) {
+        Some(state) => mailbox::visit(world, person, state, &prompt).await,
         None => complete(world, person),
     }
 }

@@ -7,9 +7,12 @@ use crate::world::World;
 
 pub(super) fn sign_ins(world: &World, committed: &Committed) {
     let visits = world.state().seen.mailbox.visits.clone();
-    for (state, expired_at) in &committed.expired_links {
-        if visits.get(state).is_some_and(|at| *at + world.features.skew < *expired_at) {
-            world.violation(format!("sign-in lost: its link expired at {expired_at:?}"));
+    for (request, expired_at) in &committed.expired_links {
+        if visits
+            .iter()
+            .any(|(prompt, at)| prompt.contains(request) && *at + world.features.skew < *expired_at)
+        {
+            world.violation(format!("sign-in lost: {request}"));
         }
     }
 }

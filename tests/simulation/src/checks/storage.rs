@@ -14,8 +14,8 @@ use crate::mark::{Kind, Mark};
 use crate::people::Conversation;
 use crate::reading::Read;
 use crate::stored::INBOX_PREFIX;
+use crate::supplier;
 use crate::world::World;
-use crate::{mailbox, supplier};
 
 /// What the journals say.
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub(super) struct Committed {
     pub(super) resets: Vec<Reset>,
     /// The tasks whose callback did not come.
     pub(super) timed_out: BTreeSet<SessionId>,
-    /// The `state` of each sign-in link that was waited for to its end, and when that was.
+    /// The id of each request for a sign-in that was waited for to its end, and when that was.
     pub(super) expired_links: Vec<(String, Timestamp)>,
     /// What came of each call of the remote agent.
     pub(super) remote_results: Vec<(Mark, String)>,
@@ -139,9 +139,7 @@ impl Committed {
                 Event::RequestOpened(request) => {
                     open.insert(request.id.as_str());
                     if let RequestKind::SignIn(link) = &request.kind {
-                        links.extend(
-                            mailbox::state_in(&link.url).map(|state| (&request.id, (state, link.expires_at))),
-                        );
+                        links.insert(&request.id, link.expires_at);
                     }
                     if let RequestKind::Approval { title, .. } = &request.kind {
                         calls_asked.extend(Kind::Call.first_in(title).map(|call| (&request.id, call)));
@@ -150,8 +148,8 @@ impl Committed {
                 Event::RequestClosed { request, outcome } => {
                     open.remove(request.as_str());
                     let is_answered = matches!(outcome, RequestOutcome::Approved { .. });
-                    let expired = links.get(request).filter(|(_, end)| !is_answered && end <= at);
-                    self.expired_links.extend(expired.map(|(state, end)| (state.to_string(), *end)));
+                    let expired = links.get(request).filter(|end| !is_answered && *end <= at);
+                    self.expired_links.extend(expired.map(|end| (request.to_string(), *end)));
                     let call = calls_asked.get(request).filter(|_| *outcome != RequestOutcome::Withdrawn);
                     if let Some(&call) = call.filter(|_| session.is_root()) {
                         let is_approval = matches!(outcome, RequestOutcome::Approved { .. });
