@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{Stream, stream};
-use threadline_ports::{Expect, Item, Outgoing, PortError, Query, SortKeys};
+use threadline_ports::{Condition, Expect, Item, Outgoing, PortError, Query, SortKeys};
 use threadline_protocol::{
     Alarm, Dispatch, Dispatched, Input, InputKey, SessionId, Timer, Timestamp, Wake, digest, wire,
 };
@@ -100,9 +100,7 @@ impl Inbox {
         let table = &self.ports.sessions;
         let now = table.clock.now();
 
-        let marker = Item::new((&marker_partition(session, &input.key), MARKER))
-            .with("value", wire::encode(&()))
-            .with("expires", (now + KEY_LIFETIME).as_secs());
+        let marker = marker(session, &input.key, now);
         let mut item = Item::new((&store::partition(session), &sort_key(&input.key)))
             .with("expires", (now + INPUT_LIFETIME).as_secs());
         store::pack(&self.ports, session, input, &mut item).await?;
@@ -178,6 +176,18 @@ impl Inbox {
         Ok(())
     }
 
+    /// Uses up the key of a message that a hook has dropped. Gives `false` if another attempt has stored it.
+    pub(crate) async fn mark_dropped(&self, session: &SessionId, key: &InputKey) -> Result<bool, PortError> {
+        let table = &self.ports.sessions;
+        let marker = marker(session, key, table.clock.now()).with(DROPPED, 1);
+        table.database.put(marker, &[&table.absent()[..], &[Condition::Equals(DROPPED, 1)]].concat()).await
+    }
+
+    pub(crate) async fn was_dropped(&self, session: &SessionId, key: &InputKey) -> Result<bool, PortError> {
+        let marker = self.ports.sessions.database.get((&marker_partition(session, key), MARKER)).await?;
+        Ok(marker.is_some_and(|marker| marker.get(DROPPED).is_some()))
+    }
+
     /// Whether the session has a live journal, or an input waiting.
     pub(crate) async fn session_exists(&self, session: &SessionId) -> Result<bool, PortError> {
         let table = &self.ports.sessions;
@@ -223,6 +233,13 @@ impl Inbox {
 }
 
 const MARKER: &str = "key";
+const DROPPED: &str = "dropped";
+
+fn marker(session: &SessionId, key: &InputKey, now: Timestamp) -> Item {
+    Item::new((&marker_partition(session, key), MARKER))
+        .with("value", wire::encode(&()))
+        .with("expires", (now + KEY_LIFETIME).as_secs())
+}
 
 /// Keys live apart from their session, so that loading it never reads them.
 fn marker_partition(session: &SessionId, key: &InputKey) -> String {

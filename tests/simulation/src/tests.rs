@@ -31,6 +31,8 @@ fn seeds_that_once_failed_pass() {
         (421, "a task that was cancelled before its turn sent no notification"),
         (937, "a file missed its task, as two clocks disagreed"),
         (635, "a remote agent's task was abandoned when one look at it timed out"),
+        (750, "a stale runner put a deleted message's file back in the workspace"),
+        (10241, "a message ran after its caller was told that it had been rejected"),
     ];
     for (seed, fault) in found {
         assert_eq!(Scenario { seed, ..Scenario::default() }.run().violations, [""; 0], "{fault}");

@@ -104,6 +104,9 @@ impl Admissions {
         let read_early = OptionFuture::from(is_plain.then(|| self.earlier(session, arrival)));
         let (is_new, earlier) = tokio::join!(announce, read_early);
         if !is_new? {
+            if hook.is_some() && inbox.was_dropped(session, &trigger.key).await? {
+                self.tell_dropped(session, trigger).await?;
+            }
             return self.wake_again(session, trigger).await.map(|()| None);
         }
         let Some(hook) = hook else {
@@ -117,9 +120,9 @@ impl Admissions {
             return Ok(Some(Accepted { earlier: None, at: context.next_input_at() }));
         }
         self.stop_if_asked(arrival).await?;
-        self.tell_dropped(session, trigger).await?;
-        if !arrival.is_retry() {
-            inbox.mark_seen(session, &trigger.key).await?;
+        // The verdict is stored first, since the hook may accept at the next attempt what was said to be dropped.
+        if arrival.is_retry() || inbox.mark_dropped(session, &trigger.key).await? {
+            self.tell_dropped(session, trigger).await?;
         }
         tracing::info!(unanswered = true, %session, "a hook dropped a message");
         self.restore_status(session, &trigger.trace).await?;

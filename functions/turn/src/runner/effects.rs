@@ -1,18 +1,40 @@
 //! Carrying out what a commit decided. Each of these may be done twice.
 
+use std::borrow::Cow;
+
 use futures::future::try_join_all;
 use threadline_ports::PortError;
-use threadline_protocol::{Alarm, SessionId, Timer, Wake};
+use threadline_protocol::{Alarm, Attachment, SessionId, Timer, Wake};
 use threadline_session::Effect;
 use threadline_tools::Toolkit;
 
 use super::Runner;
 
+/// Effects are repeated from their start, and a stale runner that failed midway would put back for good a file
+/// that its successor has removed.
+fn without_undone_attachments(effects: &[Effect]) -> Vec<Cow<'_, Effect>> {
+    let is_undone = |file: &Attachment, later: &[Effect]| {
+        later.iter().any(|effect| match effect {
+            Effect::Detach(files) => files.contains(file),
+            other => *other == Effect::ClearWorkspace,
+        })
+    };
+    let trimmed = effects.iter().enumerate().map(|(index, effect)| match effect {
+        Effect::Attach(files) => {
+            let kept = files.iter().filter(|file| !is_undone(file, &effects[index..]));
+            Cow::Owned(Effect::Attach(kept.cloned().collect()))
+        }
+        other => Cow::Borrowed(other),
+    });
+    trimmed.collect()
+}
+
 impl Runner {
     /// Effects on one session go in order, and those on different sessions side by side.
     pub(super) async fn carry_out(&self, wake: &Wake, effects: &[Effect]) -> Result<(), PortError> {
         let mut lanes: Vec<(&SessionId, Vec<&Effect>)> = Vec::new();
-        for effect in effects {
+        let effects = without_undone_attachments(effects);
+        for effect in effects.iter().map(Cow::as_ref) {
             let target = if let Effect::Send { to, .. } = effect { to } else { &wake.session };
             match lanes.iter_mut().find(|(session, _)| *session == target) {
                 Some((_, lane)) => lane.push(effect),
