@@ -41,7 +41,15 @@ fn seeds_that_once_failed_pass() {
 
 #[test]
 fn a_seed_gives_the_same_trace_every_time() {
-    let trace = |seed| Scenario { seed, detail: Detail::Calls, ..Scenario::default() }.run().trace;
+    // Secret tokens, and digests of them, are random whatever the seed.
+    let without_tokens = |line: &String| -> Vec<_> {
+        let words = line.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+        words.filter(|word| word.len() < 32).map(str::to_owned).collect()
+    };
+    let trace = |seed| -> Vec<_> {
+        let outcome = Scenario { seed, detail: Detail::Calls, ..Scenario::default() }.run();
+        outcome.trace.iter().map(without_tokens).collect()
+    };
     let (first, other, again) = (trace(101), trace(102), trace(101));
     assert_eq!(first.iter().zip(&again).find(|(first, again)| first != again), None);
     assert_eq!(first.len(), again.len());
@@ -57,21 +65,21 @@ fn is_caught(sabotage: Sabotage, from: u64, kinds: &[&str]) -> bool {
 
 #[test]
 fn without_the_post_look_up_a_reply_is_seen_twice() {
-    assert!(is_caught(Sabotage::NoPostLookUp, 5, &["reply twice"]));
+    assert!(is_caught(Sabotage::NoPostLookUp, 3, &["reply twice"]));
 }
 
 #[test]
 fn without_the_version_check_two_runners_both_act() {
     assert!(is_caught(
         Sabotage::NoVersionCheck,
-        0,
+        2,
         &["reply twice", "tool run twice", "replies out of order"]
     ));
 }
 
 #[test]
 fn without_the_resend_on_restart_a_reply_is_lost() {
-    assert!(is_caught(Sabotage::NoResend, 12, &["reply lost"]));
+    assert!(is_caught(Sabotage::NoResend, 0, &["reply lost"]));
 }
 
 #[test]
@@ -86,33 +94,33 @@ fn an_edit_that_never_reaches_the_model_is_missed() {
 
 #[test]
 fn a_deletion_that_never_reaches_the_session_is_missed() {
-    assert!(is_caught(Sabotage::NoDelete, 0, &["deleted message read"]));
+    assert!(is_caught(Sabotage::NoDelete, 2, &["deleted message read"]));
 }
 
 #[test]
 fn without_its_mark_one_persons_mail_reaches_anothers_turn() {
-    assert!(is_caught(Sabotage::NoPersonalMark, 8, &["read by the wrong turn"]));
+    assert!(is_caught(Sabotage::NoPersonalMark, 22, &["read by the wrong turn"]));
 }
 
 #[test]
 fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
     let mutants = [
-        (Sabotage::NoStatusTimer, 6, "status not cleared"),
-        (Sabotage::NoEditVersion, 47, "invalid history"),
+        (Sabotage::NoStatusTimer, 208, "status not cleared"),
+        (Sabotage::NoEditVersion, 2, "invalid history"),
         (Sabotage::NoReset, 19, "reset lost"),
-        (Sabotage::NoCallback, 2, "callback lost"),
+        (Sabotage::NoCallback, 5, "callback lost"),
         (Sabotage::NoWebhookId, 69, "outside its thread"),
         (Sabotage::NoReattach, 6, "file lost"),
-        (Sabotage::NoFileRemoval, 27, "file not removed"),
+        (Sabotage::NoFileRemoval, 16, "file not removed"),
         (Sabotage::NoLedgerResend, 1, "usage lost"),
         (Sabotage::NoSalvage, 2, "usage lost"),
-        (Sabotage::NoRefreshToken, 199, "installation lost"),
+        (Sabotage::NoRefreshToken, 9, "installation lost"),
         (Sabotage::NoKill, 1, "command left running"),
         (Sabotage::NoMessageId, 9, "invalid history"),
-        (Sabotage::NoStatusRetry, 42, "status not cleared"),
+        (Sabotage::NoStatusRetry, 187, "status not cleared"),
         (Sabotage::NoUnconfirmed, 292, "remote message twice"),
         (Sabotage::NoRefreshLease, 10, "refresh token spent twice"),
-        (Sabotage::NoSecondVisit, 17, "sign-in lost"),
+        (Sabotage::NoSecondVisit, 31, "sign-in lost"),
     ];
     for (sabotage, from, kind) in mutants {
         assert!(is_caught(sabotage, from, &[kind]), "{sabotage:?}");
