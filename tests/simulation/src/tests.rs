@@ -50,7 +50,7 @@ fn a_seed_gives_the_same_trace_every_time() {
         let outcome = Scenario { seed, detail: Detail::Calls, ..Scenario::default() }.run();
         outcome.trace.iter().map(without_tokens).collect()
     };
-    let (first, other, again) = (trace(101), trace(102), trace(101));
+    let (first, other, again) = (trace(102), trace(104), trace(102));
     assert_eq!(first.iter().zip(&again).find(|(first, again)| first != again), None);
     assert_eq!(first.len(), again.len());
     assert_ne!(first, other);
