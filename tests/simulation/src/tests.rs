@@ -41,15 +41,8 @@ fn seeds_that_once_failed_pass() {
 
 #[test]
 fn a_seed_gives_the_same_trace_every_time() {
-    // Secret tokens, and digests of them, are random whatever the seed.
-    let without_tokens = |line: &String| -> Vec<_> {
-        let words = line.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
-        words.filter(|word| word.len() < 32).map(str::to_owned).collect()
-    };
-    let trace = |seed| -> Vec<_> {
-        let outcome = Scenario { seed, detail: Detail::Calls, ..Scenario::default() }.run();
-        outcome.trace.iter().map(without_tokens).collect()
-    };
+    // These seeds have no connection, whose sign-in links are random.
+    let trace = |seed| Scenario { seed, detail: Detail::Calls, ..Scenario::default() }.run().trace;
     let (first, other, again) = (trace(102), trace(104), trace(102));
     assert_eq!(first.iter().zip(&again).find(|(first, again)| first != again), None);
     assert_eq!(first.len(), again.len());

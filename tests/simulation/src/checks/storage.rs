@@ -147,12 +147,11 @@ impl Committed {
                 }
                 Event::RequestClosed { request, outcome } => {
                     open.remove(request.as_str());
-                    let is_answered = matches!(outcome, RequestOutcome::Approved { .. });
-                    let expired = links.get(request).filter(|end| !is_answered && *end <= at);
+                    let is_approval = matches!(outcome, RequestOutcome::Approved { .. });
+                    let expired = links.get(request).filter(|end| !is_approval && *end <= at);
                     self.expired_links.extend(expired.map(|end| (request.to_string(), *end)));
                     let call = calls_asked.get(request).filter(|_| *outcome != RequestOutcome::Withdrawn);
                     if let Some(&call) = call.filter(|_| session.is_root()) {
-                        let is_approval = matches!(outcome, RequestOutcome::Approved { .. });
                         let is_over_a2a = session.channel() == threadline_a2a::NAME;
                         self.decisions.push(Decision { call, is_approval, is_over_a2a, at: *at });
                     }
