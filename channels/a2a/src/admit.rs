@@ -157,6 +157,7 @@ fn new_message(trigger: Trigger, address: &Address, id: &str, message: &Message)
         may_follow: false,
         may_stop: false,
         cap: None,
+        posted_at: None,
         post,
         incoming,
         replies_to: None,

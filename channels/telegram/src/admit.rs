@@ -293,6 +293,7 @@ fn new_message(trigger: Trigger, message: &Message, bot: Option<&User>, raw: &Va
         may_stop: false,
         cap: None,
         post,
+        posted_at: message.sent_at,
         incoming,
         replies_to: None,
         files: message.files.clone(),

@@ -177,14 +177,14 @@ async fn erase(data: &PersonalData, storage: &Storage, id: &str, mut holdings: H
     let id = whole.map_or(id.to_owned(), ToString::to_string);
     for _ in 0..PASSES {
         tell("Erasing...");
-        for thread in &holdings.threads {
-            let (threads, session) = (&storage.threads, thread.session());
-            match thread.is_shared() {
-                true => threadline_delivery::forget_content(CONNECTORS, threads, session).await,
-                false => threadline_delivery::forget(CONNECTORS, threads, session).await,
-            }
-            .context(again)?;
+        let (shared, own): (Vec<_>, Vec<_>) = holdings.threads.iter().partition(|thread| thread.is_shared());
+        for thread in shared {
+            threadline_delivery::forget_content(CONNECTORS, &storage.threads, thread.session())
+                .await
+                .context(again)?;
         }
+        let own: Vec<_> = own.iter().map(|thread| thread.session()).collect();
+        threadline_delivery::forget(CONNECTORS, &storage.threads, &own).await.context(again)?;
         data.erase(&holdings).await.context(again)?;
         match data.find(&id).await.context(again)?.filter(|left| !left.is_empty()) {
             Some(left) => holdings = left,

@@ -99,13 +99,16 @@ impl Delivery {
     }
 }
 
-/// Removes everything that the threads table holds about a session. Its messages stay where they are.
-pub async fn forget(channels: Connectors, threads: &Table, session: &SessionId) -> Result<(), PortError> {
-    let session = session.root();
-    if let Some(channel) = channels.iter().find(|channel| channel.settings().name() == session.channel()) {
-        channel.forget(threads, &session).await?;
+/// Removes everything that the threads table holds about these sessions. Their messages stay where they are.
+pub async fn forget(channels: Connectors, threads: &Table, sessions: &[&SessionId]) -> Result<(), PortError> {
+    for channel in channels {
+        let own = sessions.iter().filter(|session| session.channel() == channel.settings().name());
+        channel.forget(threads, &own.map(|session| session.root()).collect::<Vec<_>>()).await?;
     }
-    threads.delete_partition(session.as_str()).await
+    for session in sessions {
+        threads.delete_partition(session.root().as_str()).await?;
+    }
+    Ok(())
 }
 
 /// As [`forget`], for a session that goes on. What its channel needs in order to find the thread is kept.

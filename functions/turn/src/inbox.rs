@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{Stream, stream};
-use threadline_ports::{Condition, Expect, Item, Outgoing, PortError, Query, SortKeys};
+use threadline_ports::{Condition, Item, Outgoing, PortError, Query, SortKeys};
 use threadline_protocol::{
     Alarm, Dispatch, Dispatched, Input, InputKey, SessionId, Timer, Timestamp, Wake, digest, wire,
 };
@@ -29,6 +29,13 @@ const STEPPED_OVER_MAX: usize = 4;
 pub(crate) enum Stored {
     Fresh,
     Duplicate,
+}
+
+/// What became of an input whose key is used up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Seen {
+    Handled,
+    Dropped,
 }
 
 /// What a look at the inbox found.
@@ -137,18 +144,16 @@ impl Inbox {
 
     async fn look(&self, partition: &str, known: &Known) -> Result<Found, PortError> {
         let table = &self.ports.sessions;
-        // Separate queries could show a later input without an earlier one, so they only say whether to read.
-        if !known.large.is_empty() {
-            let gaps = known.gaps();
-            let read = gaps.iter().map(|(first, last)| {
-                table
-                    .database
-                    .query(Query { sort_keys: SortKeys::Between(first, last), ..Query::of(partition) })
-            });
-            let between = try_join_all(read.collect::<Vec<_>>()).await?;
-            if !between.iter().flatten().any(|item| table.is_live(item) && known.lacks(item)) {
-                return Ok(Found::default());
-            }
+        // These could show a later input without an earlier one, or one that was answered and deleted, so they
+        // only say whether to read. What they miss, the next look or the input's own wake-up finds.
+        let gaps = known.gaps();
+        let glances = gaps.iter().map(|(first, last)| {
+            let sort_keys = SortKeys::Between(first, last);
+            table.database.query(Query { sort_keys, may_be_stale: true, ..Query::of(partition) })
+        });
+        let between = try_join_all(glances.collect::<Vec<_>>()).await?;
+        if !between.iter().flatten().any(|item| table.is_live(item) && known.lacks(item)) {
+            return Ok(Found::default());
         }
         let mut items = table.items(partition, INBOX_PREFIX).await?;
         items.retain(|item| known.lacks(item));
@@ -165,15 +170,18 @@ impl Inbox {
     }
 
     pub(crate) async fn has_seen(&self, session: &SessionId, key: &InputKey) -> Result<bool, PortError> {
-        Ok(self.ports.sessions.get::<()>(&marker_partition(session, key), MARKER).await?.is_some())
+        Ok(self.seen(session, key).await?.is_some())
+    }
+
+    pub(crate) async fn seen(&self, session: &SessionId, key: &InputKey) -> Result<Option<Seen>, PortError> {
+        let marker = self.ports.sessions.item((&marker_partition(session, key), MARKER)).await?;
+        Ok(marker.map(|marker| if marker.get(DROPPED).is_some() { Seen::Dropped } else { Seen::Handled }))
     }
 
     /// Uses up a key without storing an input, so that a hook's verdict to drop it stands.
     pub(crate) async fn mark_seen(&self, session: &SessionId, key: &InputKey) -> Result<(), PortError> {
         let table = &self.ports.sessions;
-        let expires = table.clock.now() + KEY_LIFETIME;
-        table.put((&marker_partition(session, key), MARKER), &(), Some(expires), Expect::Anything).await?;
-        Ok(())
+        table.database.put(marker(session, key, table.clock.now()), &[]).await.map(drop)
     }
 
     /// Uses up the key of a message that a hook has dropped. Gives `false` if another attempt has stored it.
@@ -181,11 +189,6 @@ impl Inbox {
         let table = &self.ports.sessions;
         let marker = marker(session, key, table.clock.now()).with(DROPPED, 1);
         table.database.put(marker, &[&table.absent()[..], &[Condition::Equals(DROPPED, 1)]].concat()).await
-    }
-
-    pub(crate) async fn was_dropped(&self, session: &SessionId, key: &InputKey) -> Result<bool, PortError> {
-        let marker = self.ports.sessions.database.get((&marker_partition(session, key), MARKER)).await?;
-        Ok(marker.is_some_and(|marker| marker.get(DROPPED).is_some()))
     }
 
     /// Whether the session has a live journal, or an input waiting.

@@ -171,7 +171,7 @@ impl Database for DynamoDb {
                 format!("{partition} AND sk BETWEEN {first} AND {last}")
             }
         };
-        let request = (self.client.query().table_name(&self.name).consistent_read(true))
+        let request = (self.client.query().table_name(&self.name).consistent_read(!query.may_be_stale))
             .key_condition_expression(condition)
             .set_expression_attribute_values(operands.values)
             .scan_index_forward(!query.descending)

@@ -99,6 +99,8 @@ pub struct Query<'a> {
     pub limit: Option<u16>,
     /// Reading ends with the first item for which this holds.
     pub is_last: fn(&Item) -> bool,
+    /// Reads at half the price, and may miss the latest writes.
+    pub may_be_stale: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -113,12 +115,19 @@ pub enum SortKeys<'a> {
 impl<'a> Query<'a> {
     /// The whole partition, in order.
     pub fn of(pk: &'a str) -> Self {
-        Self { pk, sort_keys: SortKeys::All, descending: false, limit: None, is_last: |_| false }
+        Self {
+            pk,
+            sort_keys: SortKeys::All,
+            descending: false,
+            limit: None,
+            is_last: |_| false,
+            may_be_stale: false,
+        }
     }
 }
 
-/// One table's items, expired or not. Every read but a scan is consistent. A write gives `false` or `None`
-/// when none of its conditions held.
+/// One table's items, expired or not. A read is consistent, unless it is a scan or asks not to be. A write
+/// gives `false` or `None` when none of its conditions held.
 #[async_trait]
 pub trait Database: Send + Sync {
     async fn get(&self, key: Key<'_>) -> Result<Option<Item>, PortError>;

@@ -25,6 +25,7 @@ mod programs;
 mod reading;
 #[cfg(test)]
 mod reminders;
+mod replica;
 mod rotation;
 mod run;
 mod sabotage;

@@ -153,6 +153,7 @@ impl HttpConnector for Via<SharedHttpConnector> {
                 process.put_bills_at_risk();
             }
             let mut answer = answer.map_err(|lost| ConnectorError::io(PortError::from(lost).into()))??;
+            crate::replica::lag(&process.world, &request, &mut answer);
             if let Some(sabotage) = process.world.sabotage {
                 sabotage.tamper_with_read(&mut answer);
             }

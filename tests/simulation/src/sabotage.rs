@@ -55,6 +55,8 @@ pub enum Sabotage {
     NoRefreshLease,
     /// A sign-in link is gone as soon as its callback begins.
     NoSecondVisit,
+    /// A runner takes the inputs that a stale look showed it.
+    NoSecondLook,
 }
 
 impl Sabotage {

@@ -17,6 +17,13 @@ pub(crate) fn is_salvage(request: &HttpRequest) -> bool {
     request.body().bytes().and_then(|body| str::from_utf8(body).ok()).is_some_and(|it| it.contains("\"lost#"))
 }
 
+pub(crate) fn partition_of_query(request: &HttpRequest) -> String {
+    let body = body_of(request);
+    let name = body["KeyConditionExpression"].as_str().and_then(|condition| condition.split(' ').nth(2));
+    let partition = name.and_then(|name| body["ExpressionAttributeValues"][name]["S"].as_str());
+    partition.expect("a query begins with its partition").to_owned()
+}
+
 pub(crate) fn has_prefix(item: &Value, prefix: &str) -> bool {
     item["sk"]["S"].as_str().is_some_and(|key| key.starts_with(prefix))
 }

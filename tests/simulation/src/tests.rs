@@ -114,6 +114,7 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoUnconfirmed, 292, "remote message twice"),
         (Sabotage::NoRefreshLease, 10, "refresh token spent twice"),
         (Sabotage::NoSecondVisit, 31, "sign-in lost"),
+        (Sabotage::NoSecondLook, 0, "invalid history"),
     ];
     for (sabotage, from, kind) in mutants {
         assert!(is_caught(sabotage, from, &[kind]), "{sabotage:?}");

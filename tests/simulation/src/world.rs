@@ -25,6 +25,7 @@ use crate::other_systems::Order;
 use crate::people::Chat;
 use crate::privacy::{Asker, Reach};
 use crate::reading::Read;
+use crate::replica::Replica;
 use crate::rotation::Rotation;
 use crate::sign_in::Link;
 use crate::supplier::Supplier;
@@ -65,6 +66,7 @@ pub(crate) struct State {
     pub(crate) random: Rng,
     pub(crate) weather: Weather,
     pub(crate) seen: Seen,
+    pub(crate) replica: Replica,
     /// The parent of every live process's token.
     pub(crate) power: CancellationToken,
     pub(crate) processes_started: u64,
@@ -204,6 +206,7 @@ impl World {
             weather: Weather::new(&mut random),
             random,
             seen: Seen::default(),
+            replica: Replica::default(),
             power: CancellationToken::new(),
             processes_started: 0,
             stale_groups: Vec::new(),

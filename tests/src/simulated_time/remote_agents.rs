@@ -32,15 +32,23 @@ async fn calling(peer: &Peer, toml: &str) -> TestAgent {
 }
 
 async fn with_peer(peer: &Peer, toml: &str) -> TestAgent {
-    let toml =
-        format!("description = \"Bills.\"\na2a = \"{}\"\ntoken = \"${{PEER_TOKEN}}\"\n{toml}", peer.url);
+    let token = if toml.contains("[aws]") { "" } else { "token = \"${PEER_TOKEN}\"" };
+    let toml = format!("description = \"Bills.\"\na2a = \"{}\"\n{token}\n{toml}", peer.url);
     let schedule = format!("---\ncron: \"0 9 * * *\"\nchannel_id: {}\n---\nRefund.", ids::GENERAL);
     let files = [("subagents/billing/agent.toml", toml.as_str()), ("schedules/daily.md", &schedule)];
     let mail = Tool::new("mail", "Reads my mail.", async |_: Value, cx: ToolContext| {
         cx.mark_personal();
         Ok("Private.")
     });
+    let aws = [
+        ("AWS_ENDPOINT_URL", peer.url.as_str()),
+        ("AWS_ACCESS_KEY_ID", "dummy"),
+        ("AWS_SECRET_ACCESS_KEY", "dummy"),
+        ("AWS_REGION", "us-east-1"),
+        ("THREADLINE_DEV_ROLE_ARN", "arn:aws:iam::123456789012:role/dev"),
+    ];
     let setup = setup(App::new().tool(mail), "", &files).secret("PEER_TOKEN", TOKEN);
+    let setup = aws.into_iter().fold(setup, |setup, (name, value)| setup.secret(name, value));
     setup.model(ScriptedModel::with(|_| say("Done."))).start().await
 }
 
@@ -259,6 +267,20 @@ async fn an_agent_that_stays_out_of_reach_or_ends_badly_fails_the_task() {
         assert_has(&results(&agent), "status=\"failed\"");
         assert_has(&results(&agent), result);
     }
+}
+
+#[tokio::test]
+async fn credentials_that_stay_out_of_reach_fail_the_task() {
+    const SIGNED: &str = "[aws]\nservice = 'execute-api'\n[[aws.permissions]]\nactions = ['execute-api:Invoke']\n\
+        resources = ['arn:aws:execute-api:us-east-1:123456789012:billing/*']";
+    // The peer stands in for STS too.
+    let peer = Peer::start().await;
+    peer.script().is_down = true;
+    let agent = calling(&peer, SIGNED).await;
+    agent.mention("Refund it.").await;
+    skip(&agent, 2, seconds(40)).await;
+    assert_has(&results(&agent), "billing could not be called: its AWS role could not be assumed");
+    assert_has(&results(&agent), "It did not take the message.");
 }
 
 #[tokio::test]

@@ -197,7 +197,7 @@ async fn the_archive_lists_shows_exports_and_deletes_a_session() {
     assert_has(&serde_json::to_string(&export).unwrap(), "Sync the accounts");
 
     assert!(archive.delete(&session).await.unwrap());
-    threadline_delivery::forget(CONNECTORS, &local.threads, &session).await.unwrap();
+    threadline_delivery::forget(CONNECTORS, &local.threads, &[&session]).await.unwrap();
     assert_eq!(archive.list().await.unwrap().len(), 1);
     stack.mention_in(&thread, "anyone there?").await;
     assert_eq!(stack.last_reply(&thread).text, "Done.");

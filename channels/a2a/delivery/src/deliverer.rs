@@ -28,11 +28,8 @@ impl Connector for A2aConnector {
         Ok(Box::new(A2aDeliverer { services }))
     }
 
-    async fn forget(&self, threads: &Table, session: &SessionId) -> Result<(), PortError> {
-        match Address::of(session) {
-            Some(address) => store::forget(threads, &address).await,
-            None => Ok(()),
-        }
+    async fn forget(&self, threads: &Table, sessions: &[SessionId]) -> Result<(), PortError> {
+        store::forget(threads, sessions.iter().filter_map(Address::of)).await
     }
 }
 

@@ -13,14 +13,12 @@ use threadline_protocol::{digest, text};
 use crate::push::{MAX_CONFIGS, Subscription};
 use crate::record::{Answer, Change, Kind, Record};
 use crate::store::{Said, Store};
-use crate::view::View;
+use crate::view::{RESPONSE_MAX_BYTES, View, response_bytes};
 use crate::{outbound, requests};
 
 const ID_MAX_BYTES: usize = 200;
 const DEFAULT_PAGE_SIZE: usize = 50;
 const MAX_PAGE_SIZE: usize = 100;
-/// For the tasks of one page, by [`response_bytes`]. It leaves room in Lambda's 6 MB.
-const PAGE_MAX_BYTES: usize = 5 << 20;
 
 enum Failure {
     /// The caller is told this.
@@ -306,9 +304,9 @@ impl Methods<'_> {
         view.has_artifacts = query.include_artifacts;
         let mut page_bytes = 0;
         for (task, record) in tasks[start..].iter().take(page_size) {
-            let task = json!(view.task(self.caller, task, record).await?);
+            let task = view.task(self.caller, task, record).await?;
             page_bytes += response_bytes(&task);
-            if page_bytes > PAGE_MAX_BYTES && !shown.is_empty() {
+            if page_bytes > RESPONSE_MAX_BYTES && !shown.is_empty() {
                 break;
             }
             shown.push(task);
@@ -359,12 +357,6 @@ impl Methods<'_> {
         self.store().update(self.caller, task, None, |record| drop(record.pushes.remove(id))).await?;
         Ok(if self.version == Version::V0_3 { Value::Null } else { json!({}) })
     }
-}
-
-/// Lambda is given an HTTP body as a JSON string, so the body's quotes and backslashes are escaped once more.
-fn response_bytes(value: &Value) -> usize {
-    let json = value.to_string();
-    json.len() + json.bytes().filter(|byte| matches!(byte, b'"' | b'\\')).count()
 }
 
 fn has_room(record: &Record, id: &str) -> bool {

@@ -3,6 +3,8 @@
 //! A task's [`Record`] lies in its caller's partition, so no id can lead to another caller's task. What was
 //! said lies in the session's own partition, as entries that never change.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use threadline_a2a::Address;
 use threadline_a2a_wire::Message;
@@ -165,12 +167,19 @@ impl Store {
     }
 }
 
-/// Removes the records of a context's tasks. Their entries go with the session's partition.
-pub(crate) async fn forget(table: &Table, Address { caller, context }: &Address) -> Result<(), PortError> {
-    let all = table.list::<Record>(&partition(caller), "").await?;
-    let tasks: Vec<_> =
-        all.iter().filter(|(_, stored)| stored.value.context == *context).map(|(task, _)| task).collect();
-    table.delete(&partition(caller), &tasks).await
+/// Removes the records of these contexts' tasks. Their entries go with each session's partition.
+pub(crate) async fn forget(table: &Table, addresses: impl Iterator<Item = Address>) -> Result<(), PortError> {
+    let mut contexts_by_caller = BTreeMap::<_, BTreeSet<_>>::new();
+    for Address { caller, context } in addresses {
+        contexts_by_caller.entry(caller).or_default().insert(context);
+    }
+    for (caller, contexts) in contexts_by_caller {
+        let all = table.list::<Record>(&partition(&caller), "").await?;
+        let theirs = all.iter().filter(|(_, stored)| contexts.contains(&stored.value.context));
+        let tasks: Vec<_> = theirs.map(|(task, _)| task).collect();
+        table.delete(&partition(&caller), &tasks).await?;
+    }
+    Ok(())
 }
 
 /// Every task's id is a digest.

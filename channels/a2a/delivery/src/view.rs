@@ -1,5 +1,6 @@
 //! A stored task, as its caller is shown it.
 
+use serde::Serialize;
 use threadline_a2a::Address;
 use threadline_a2a_wire::{Artifact, Content, Message, Part, Role, Task, TaskStatus};
 use threadline_channel::delivery::Services;
@@ -8,6 +9,9 @@ use threadline_ports::PortError;
 use crate::files::FILES_MAX_BYTES;
 use crate::record::Record;
 use crate::store::{Entry, File, Said, Store};
+
+/// For the tasks of one response, by [`response_bytes`]. It leaves room in Lambda's 6 MB.
+pub(crate) const RESPONSE_MAX_BYTES: usize = 5 << 20;
 
 /// How much of each task goes into one response.
 pub(crate) struct View<'a> {
@@ -63,7 +67,15 @@ impl<'a> View<'a> {
                 _ => {}
             }
         }
-        history.drain(..history.len().saturating_sub(self.history_length.unwrap_or(usize::MAX)));
+        // The protocol lets a server give less history than was asked for, so the oldest makes room.
+        let mut bytes = response_bytes(&(&status.message, &artifacts));
+        let fits = |message: &&Message| {
+            bytes += response_bytes(message);
+            bytes <= RESPONSE_MAX_BYTES
+        };
+        let kept =
+            history.iter().rev().take(self.history_length.unwrap_or(usize::MAX)).take_while(fits).count();
+        history.drain(..history.len() - kept);
         Ok(Task { id: id.to_owned(), context_id: record.context.clone(), status, artifacts, history })
     }
 
@@ -106,4 +118,10 @@ fn status_message(task: &str, record: &Record, entries: &[Entry]) -> Option<Mess
         entries.iter().filter_map(|entry| if let Said::Note(note) = &entry.said { Some(note) } else { None });
     let parts: Vec<_> = notes.chain(record.end.iter().flat_map(|end| &end.reason)).map(Part::text).collect();
     (!parts.is_empty()).then(|| Message { message_id, role: Role::Agent, parts, ..Message::default() })
+}
+
+/// Lambda is given an HTTP body as a JSON string, so the body's quotes and backslashes are escaped once more.
+pub(crate) fn response_bytes(value: &impl Serialize) -> usize {
+    let json = serde_json::to_string(value).unwrap_or_default();
+    json.len() + json.bytes().filter(|byte| matches!(byte, b'"' | b'\\')).count()
 }

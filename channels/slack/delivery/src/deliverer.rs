@@ -41,8 +41,11 @@ impl Connector for SlackConnector {
         &["root_ts", "root_key", "opening_ts", "last_post_ts", "title"]
     }
 
-    async fn forget(&self, threads: &Table, session: &SessionId) -> Result<(), PortError> {
-        state::forget_alias(threads, session).await
+    async fn forget(&self, threads: &Table, sessions: &[SessionId]) -> Result<(), PortError> {
+        for session in sessions {
+            state::forget_alias(threads, session).await?;
+        }
+        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@ use threadline_channel::admit::{
 use threadline_channel::hooks::{IncomingEvent, IncomingMessage};
 use threadline_channel::wording::NOT_ALLOWED;
 use threadline_ports::PortError;
-use threadline_protocol::{MessageId, Origin, Post, digest};
+use threadline_protocol::{MessageId, Origin, Post, Timestamp, digest};
 
 use super::SlackAdmitter;
 use super::history::ThreadHistory;
@@ -17,6 +17,7 @@ use crate::calls::Call;
 use crate::config::{Respond, ThreadContext};
 use crate::controls;
 use crate::inbound::{Inbound, Kind, Message, Payload, Place, Sender, message_key};
+use crate::reading::Ts;
 
 impl SlackAdmitter {
     /// What a payload amounts to once the access policy has been applied. `blank` has the trace and the
@@ -207,6 +208,7 @@ impl SlackAdmitter {
                 file_names: files.iter().map(|file| file.name.clone()).collect(),
                 raw: message.0.clone(),
             },
+            posted_at: Ts::parse(post.id.as_str()).map(|ts| Timestamp(ts.as_secs() * 1000)),
             post,
             replies_to: None,
             files,

@@ -104,6 +104,7 @@ impl SlackAdmitter {
             may_stop: true,
             cap: None,
             post,
+            posted_at: None,
             incoming,
             replies_to: None,
             files,

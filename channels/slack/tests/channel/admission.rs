@@ -565,3 +565,28 @@ async fn a_command_where_the_bot_cannot_post_starts_nothing_and_says_what_to_do(
         assert_eq!(reply_to.as_deref(), Some("C1 https://hooks.example/1"));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fresh_mention_is_shown_while_it_is_stored_and_a_late_copy_is_not_shown() {
+    let rig = Rig::new("").acquainted().await;
+    let fresh = mention(json!({"ts": format!("{}.000100", rig.local.clock.now().as_secs())}));
+    let began = tokio::time::Instant::now();
+    let sends = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let noted = sends.clone();
+    rig.local.probe.set_hook(move |call| {
+        noted.lock().unwrap().push((call.resource.to_owned(), began.elapsed()));
+        Verdict { delay_before: Duration::from_millis(30), ..Verdict::default() }
+    });
+    rig.slack(&fresh).await;
+    let at = |resource: &str| sends.lock().unwrap().iter().find(|(name, _)| name == resource).unwrap().1;
+    assert_eq!(at("deliveries"), at("sessions"));
+    assert!(at("runs") >= at("deliveries") + Duration::from_millis(30));
+    _ = (rig.dispatched(), rig.wakes());
+
+    for (wait, statuses) in [(0, 1), (300, 0)] {
+        tokio::time::sleep(Duration::from_secs(wait)).await;
+        rig.slack(&fresh).await;
+        assert_eq!(rig.dispatched().len(), statuses);
+        assert!(matches!(rig.wakes()[..], [Wake { status_shown, .. }] if status_shown == (statuses == 1)));
+    }
+}

@@ -128,3 +128,21 @@ async fn an_early_timer_is_set_again_and_a_due_one_fires_once() {
         (vec![InputBody::Tick], vec![Dispatched::Flush])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_waits_out_a_slow_look_up_of_its_threads_owner() {
+    let (rig, owner) = (Rig::new(""), "slack:default:T1:C1:@abc");
+    let back_at = tokio::time::Instant::now() + Duration::from_secs(600);
+    rig.script(move |_| Some(Ok(json!(owner))));
+    rig.local.probe.set_hook(move |call| threadline_local_ports::Verdict {
+        delay_before: if call.operation == "Invoke" && tokio::time::Instant::now() < back_at {
+            Duration::from_secs(20)
+        } else {
+            Duration::ZERO
+        },
+        ..Default::default()
+    });
+    let stop = json!({"type": "agent_session_stopped", "user": "U1", "channel": "C1", "thread_ts": "100.1"});
+    rig.slack(&envelope(stop)).await;
+    assert!(matches!(rig.inputs(owner).await[..], [InputBody::Stop(_)]));
+}

@@ -35,7 +35,7 @@ pub(crate) async fn run(args: &Sessions) -> Result<()> {
         SessionAction::Delete { id } => {
             // A task's id stands for its whole conversation, which would otherwise wait for the deleted task.
             let session = find(&archive, id).await?.root();
-            threadline_delivery::forget(CONNECTORS, &threads, &session).await?;
+            threadline_delivery::forget(CONNECTORS, &threads, &[&session]).await?;
             ensure!(archive.delete(&session).await?, unknown(id));
             say(format_args!("Deleted {session}."));
         }

@@ -50,6 +50,10 @@ impl Builtin for Bundled {
             options.any(|letters| !letters.starts_with('-') && letters.contains(letter))
         };
         match (self.unit, name) {
+            (Some(unit), "sed") => {
+                let args = sed::with_script_files(&command, context.args).await;
+                command.run_on_text(unit, &args, stdin).await
+            }
             (Some(unit), _) => command.run_on_text(unit, context.args, stdin).await,
             // bashkit's realpath does not follow links, and its readlink does.
             (None, "realpath") => {

@@ -6,12 +6,35 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::bundled::Command;
 use super::call::Call;
 use super::encoding::Unit;
 use super::pattern;
 
+/// Turns each `-f FILE` into `-e SCRIPT`, so that it is rewritten too. What cannot be read is left for sed to report.
+pub(super) async fn with_script_files(command: &Command<'_>, args: &[String]) -> Vec<String> {
+    let mut inlined = args.to_vec();
+    for (index, start) in Options::of(args).script_files {
+        let path = bashkit::normalize_path(&command.cwd.join(&args[index][start..]));
+        let Ok(Ok(script)) = command.files.read_file(&path).await.map(String::from_utf8) else { continue };
+        let (option_index, option) =
+            if start == 0 { (index - 1, &*args[index - 1]) } else { (index, &args[index][..start]) };
+        let option = match option.strip_prefix("--file") {
+            Some(rest) => format!("--expression{rest}"),
+            None => format!("{}e", &option[..option.len() - 1]),
+        };
+        // An empty script must not leave an attached option without its value.
+        inlined[index] = Some(script.strip_suffix('\n').unwrap_or(&script))
+            .filter(|it| !it.is_empty())
+            .unwrap_or(" ")
+            .to_owned();
+        inlined[option_index] = if start == 0 { option } else { option + &inlined[index] };
+    }
+    inlined
+}
+
 pub(super) fn rewrite(args: &[String], unit: Unit, call: &Call) -> Vec<String> {
-    let Options { scripts, is_extended } = Options::of(args);
+    let Options { scripts, is_extended, .. } = Options::of(args);
     let (mut rewritten, mut starts_in_text) = (args.to_vec(), false);
     for (index, start) in scripts {
         let (option, script) = args[index].split_at(start);
@@ -29,13 +52,15 @@ pub(super) fn rewrite(args: &[String], unit: Unit, call: &Call) -> Vec<String> {
 struct Options {
     /// The index of each argument that holds a script, and the byte at which the script starts.
     scripts: Vec<(usize, usize)>,
+    /// Likewise for the names of files that hold one.
+    script_files: Vec<(usize, usize)>,
     is_extended: bool,
 }
 
 impl Options {
     fn of(args: &[String]) -> Self {
-        let (mut scripts, mut operands) = (Vec::new(), Vec::new());
-        let (mut is_extended, mut has_script_file) = (false, false);
+        let (mut scripts, mut script_files, mut operands) = (Vec::new(), Vec::new(), Vec::new());
+        let mut is_extended = false;
         let mut args = args.iter().map(String::as_str).enumerate();
         while let Some((index, arg)) = args.next() {
             // The letter of an option that takes a value, and where that starts if it is attached.
@@ -68,12 +93,12 @@ impl Options {
                 None => args.next().map(|(index, _)| (index, 0)),
             };
             scripts.extend(value.filter(|_| letter == b'e'));
-            has_script_file |= letter == b'f';
+            script_files.extend(value.filter(|_| letter == b'f'));
         }
-        if scripts.is_empty() && !has_script_file {
+        if scripts.is_empty() && script_files.is_empty() {
             scripts.extend(operands.first().map(|index| (*index, 0)));
         }
-        Self { scripts, is_extended }
+        Self { scripts, script_files, is_extended }
     }
 }
 

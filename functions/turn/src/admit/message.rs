@@ -9,7 +9,7 @@ use threadline_protocol::{Edit, Input, InputBody, InputKey, Message, MessageId, 
 
 use super::Admissions;
 use crate::hooks::{Hook, HookContext, IncomingMessage, Verdict};
-use crate::inbox::Stored;
+use crate::inbox::{Seen, Stored};
 
 type MessageHook = Hook<IncomingMessage, Verdict>;
 
@@ -64,11 +64,18 @@ impl Admissions {
 
         // With nothing to wait for, storing the message is also the check that it is new.
         if hook.is_none() && arrival.files.is_empty() && arrival.history.is_none() && look_up.is_none() {
-            if matches!(inbox.store(&session, &input(trigger, trigger.at, message)).await?, Stored::Duplicate)
-            {
+            let input = input(trigger, trigger.at, message);
+            let (store, show) =
+                (inbox.store(&session, &input), self.show_received(&session, trigger, &arrival.post));
+            if arrival.is_fresh() {
+                // If it is a copy after all, the run that is woken puts the status right.
+                let (stored, shown) = tokio::join!(store, show);
+                stored.and(shown)?;
+            } else if store.await? == Stored::Fresh {
+                show.await?;
+            } else {
                 return self.wake_again(&session, trigger).await;
             }
-            self.show_received(&session, trigger, &arrival.post).await?;
             inbox.wake(&session, &trigger.trace, true).await?;
             OptionFuture::from(renewal).await;
             return Ok(());
@@ -93,18 +100,18 @@ impl Admissions {
     ) -> Result<Option<Accepted>, PortError> {
         let (inbox, trigger) = (&self.services.inbox, &arrival.trigger);
         let announce = async {
-            let is_new = !inbox.has_seen(session, &trigger.key).await?;
-            if is_new {
+            let seen = inbox.seen(session, &trigger.key).await?;
+            if seen.is_none() {
                 self.show_received(session, trigger, &arrival.post).await?;
             }
-            Ok::<_, PortError>(is_new)
+            Ok::<_, PortError>(seen)
         };
         // Reading a thread changes nothing, so a plain follow-up does it meanwhile.
         let is_plain = hook.is_none() && arrival.files.is_empty();
         let read_early = OptionFuture::from(is_plain.then(|| self.earlier(session, arrival)));
-        let (is_new, earlier) = tokio::join!(announce, read_early);
-        if !is_new? {
-            if hook.is_some() && inbox.was_dropped(session, &trigger.key).await? {
+        let (seen, earlier) = tokio::join!(announce, read_early);
+        if let Some(seen) = seen? {
+            if seen == Seen::Dropped {
                 self.tell_dropped(session, trigger).await?;
             }
             return self.wake_again(session, trigger).await.map(|()| None);

@@ -78,3 +78,27 @@ impl Runner {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use threadline_protocol::BlobKey;
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_a_later_effect_removes_is_never_attached() {
+        let [a, b] = ["a", "b"].map(|name| Attachment {
+            name: name.into(),
+            media_type: "text/plain".into(),
+            size_bytes: 1,
+            blob: BlobKey::new(name),
+        });
+        let both = Effect::Attach(vec![a.clone(), b.clone()]);
+        for (removal, kept) in [(Effect::Detach(vec![a]), vec![b]), (Effect::ClearWorkspace, vec![])] {
+            let effects = [both.clone(), removal.clone(), both.clone()];
+            let carried_out: Vec<_> =
+                without_undone_attachments(&effects).into_iter().map(Cow::into_owned).collect();
+            assert_eq!(carried_out, [Effect::Attach(kept), removal, both.clone()]);
+        }
+    }
+}

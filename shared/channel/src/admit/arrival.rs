@@ -4,7 +4,9 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use threadline_ports::PortError;
-use threadline_protocol::{Choice, Input, InputKey, Message, MessageId, Post, RequestId, SessionId, TurnId};
+use threadline_protocol::{
+    Choice, Input, InputKey, Message, MessageId, Post, RequestId, SessionId, Timestamp, TurnId,
+};
 
 use crate::admit::{Admit, Trigger};
 use crate::files::RemoteFile;
@@ -12,6 +14,9 @@ use crate::hooks::{CallbackQuery, IncomingEvent, IncomingMessage, Interaction, S
 
 /// The time over which a [`Cap`] counts.
 pub const CAP_PERIOD: Duration = Duration::from_secs(10 * 60);
+
+/// The queue drops copies for five minutes. The rest of that is a margin for clocks and backlogs.
+const FRESH_FOR: Duration = Duration::from_secs(60);
 
 /// What a payload that the access policy allows amounts to, in no channel's terms.
 pub enum Arrival {
@@ -80,6 +85,8 @@ pub struct NewMessage {
     /// addresses the agent is never capped.
     pub cap: Option<Cap>,
     pub post: Post,
+    /// When it was written, by the channel's clock. A click has no such time.
+    pub posted_at: Option<Timestamp>,
     pub incoming: IncomingMessage,
     pub replies_to: Option<RequestId>,
     pub files: Vec<RemoteFile>,
@@ -135,6 +142,11 @@ impl NewMessage {
     /// that a hook drops must leave the key free for the next.
     pub fn is_retry(&self) -> bool {
         self.post.id.as_str() == self.trigger.key.as_str()
+    }
+
+    /// Whether it came too soon to be a late copy of a message that was answered long ago.
+    pub fn is_fresh(&self) -> bool {
+        self.trigger.attempt == 1 && self.posted_at.is_some_and(|at| self.trigger.at.since(at) < FRESH_FOR)
     }
 
     pub fn message(&self) -> Message {

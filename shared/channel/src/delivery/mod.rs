@@ -62,8 +62,8 @@ pub trait Connector: Sync {
         &[]
     }
 
-    /// Removes what it keeps about a session outside that session's own partition.
-    async fn forget(&self, _threads: &Table, _session: &SessionId) -> Result<(), PortError> {
+    /// Removes what it keeps about these sessions outside their own partitions.
+    async fn forget(&self, _threads: &Table, _sessions: &[SessionId]) -> Result<(), PortError> {
         Ok(())
     }
 }

@@ -174,3 +174,18 @@ fn a_deleted_answer_to_a_question_leaves_the_history_whether_or_not_its_turn_was
         assert!(!world.read().contains("hunter2"));
     }
 }
+
+#[test]
+fn a_waiting_turn_is_told_too_when_a_removed_summary_held_its_request() {
+    let mut world = World::new();
+    world.post(message("1", ANA, "Count the stock."));
+    world.model_calls(&[("gated", no_input())]);
+    world.post(message("2", BEN, "hunter2"));
+    world.model_says(&"word ".repeat(2000));
+    world.post(message("3", BEN, "Thanks."));
+    world.model_fails(ModelReaction::Compact);
+    world.finish(&root(), summary("His password is hunter2."));
+    world.model_says("Welcome.");
+    delete(&mut world, "2");
+    assert_eq!(world.events(|event| matches!(event, Event::Note(_)).then_some(())).len(), 1);
+}

@@ -389,3 +389,21 @@ fn a_state_stored_under_the_older_field_names_opens_whole() {
     }
     assert_eq!(serde_json::from_str::<crate::State>(&older).unwrap(), state);
 }
+
+#[test]
+fn a_command_is_abandoned_whenever_nobody_will_read_its_result() {
+    type End = fn(&mut World);
+    let ends: [(End, usize); 4] = [
+        (|world| world.tool_returns("Built."), 0),
+        (|world| world.input(InputBody::Stop(stop_by(ANA))), 1),
+        (|world| world.crash(&root()), 1),
+        (|world| world.finish(&root(), failed("The tool timed out.")), 1),
+    ];
+    for (number, (end, abandoned)) in ends.into_iter().enumerate() {
+        let mut world = World::calling(&[("build", no_input())]);
+        end(&mut world);
+        let effects =
+            world.other_effects.iter().filter(|effect| matches!(effect, Effect::AbandonCall { .. }));
+        assert_eq!(effects.count(), abandoned, "{number}");
+    }
+}

@@ -64,6 +64,10 @@ pub(super) fn returned(text: &str) -> Finished {
     Finished::Run(CallResult::Output(text.into()).into())
 }
 
+pub(super) fn failed(why: &str) -> Finished {
+    Finished::Run(CallResult::Error(why.into()).into())
+}
+
 /// A result that used the caller's sign-in.
 pub(super) fn returned_personal(text: &str) -> Finished {
     Finished::Run(Ran { personal: true, ..CallResult::Output(text.into()).into() })

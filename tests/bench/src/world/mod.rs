@@ -102,7 +102,7 @@ impl World {
     /// All have one length, so they sort as text.
     pub(crate) fn next_ts(&self) -> String {
         let id = self.next_id();
-        format!("{}.{:06}", 1_800_000_000 + id / 1_000_000, id % 1_000_000)
+        format!("{}.{:06}", events::unix_secs() + id / 1_000_000, id % 1_000_000)
     }
 
     /// `place` is where the answer belongs: a thread's root `ts`, or a chat's id.

@@ -1,13 +1,16 @@
 //! Questions and approvals, as `input-required`.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::{Value, json};
 use threadline::testing::ModelReply;
 use threadline::{Approval, Hooks, Tool, Verdict};
+use threadline_local_ports::Fault;
 use threadline_turn::Extensions;
 
 use super::{PARTNER, Served, TRUSTED, push_to, replies, state, status_text};
 use crate::assert_has;
-use crate::simulated_time::{Runs, call, say};
+use crate::simulated_time::{Runs, call, pass, say};
 
 const ASKS: &str = "[tools]\nenable = ['ask_question']";
 
@@ -123,4 +126,41 @@ async fn a_spent_budget_asks_whether_to_go_on() {
         assert_eq!(task["status"]["message"]["metadata"]["kind"], "budget");
         assert_eq!(state(&agent.answer(PARTNER, &task, answer).await), end);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_was_said_to_be_rejected_never_runs() {
+    for fault in [Fault::Before, Fault::After] {
+        let verdicts = AtomicUsize::new(0);
+        let hooks = Hooks::new().on_direct_message(move |_, _| {
+            std::future::ready(Ok(Verdict::accept_if(verdicts.fetch_add(1, Ordering::Relaxed) > 0)))
+        });
+        let agent = Served::start(Extensions::default().hooks(hooks), "", []).await;
+        let probe = &agent.runtime.local().probe;
+        let _fault =
+            probe.fail_once(fault, |call| call.operation == "PutItem" && call.payload.contains("key#"));
+        let task = agent.begin(PARTNER, "Deploy", Value::Null).await;
+        pass(120).await;
+        let outcome = (state(&agent.get(PARTNER, &task).await).to_owned(), agent.model.request_count());
+        let (state, requests) = if fault == Fault::Before { ("COMPLETED", 1) } else { ("REJECTED", 0) };
+        assert_eq!(outcome, (state.to_owned(), requests));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_history_too_long_for_one_response_keeps_its_newest_messages() {
+    // Escaped twice, each answer takes 720,000 bytes.
+    let padding = json!({ "padding": "\"".repeat(180_000) });
+    let agent = Served::start(Extensions::default(), ASKS, (0..9).map(|_| ask())).await;
+    let mut task = agent.send(PARTNER, "Deploy", Value::Null).await;
+    for number in 0..9 {
+        let fields =
+            json!({ "taskId": task["id"], "messageId": format!("answer {number}"), "metadata": padding });
+        task = agent.send(PARTNER, "North", fields).await;
+    }
+    assert_eq!(replies(&task), ["Done."]);
+    assert!(json!(task.to_string()).to_string().len() < 6_000_000);
+    let answers = task["history"].as_array().unwrap().iter().filter(|it| it["role"] == "ROLE_USER");
+    let kept: Vec<_> = answers.map(|it| it["messageId"].as_str().unwrap()).collect();
+    assert_eq!(kept, Vec::from_iter((2..9).map(|number| format!("answer {number}"))));
 }

@@ -1,8 +1,12 @@
 //! Sending, reading and cancelling, with files and notifications.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use serde_json::{Value, json};
 use threadline::testing::{ModelReply, ScriptedModel};
 use threadline::{Hooks, Verdict};
+use threadline_local::channels::CONNECTORS;
 use threadline_model::ModelErrorKind;
 use threadline_protocol::SessionId;
 use threadline_turn::Extensions;
@@ -166,7 +170,7 @@ async fn what_a_hook_posts_is_a_task_of_its_own_and_forgetting_the_session_remov
     assert_eq!([0, 1].map(|n| replies(&listed["tasks"][n])), [["Hi."], ["Welcome."]]);
 
     let (threads, session) = (&agent.runtime.local().threads, SessionId::new("a2a:partner:c"));
-    threadline_delivery::forget(threadline_local::channels::CONNECTORS, threads, &session).await.unwrap();
+    threadline_delivery::forget(CONNECTORS, threads, &[&session]).await.unwrap();
     assert_eq!(list().await["totalSize"], 0);
 }
 
@@ -194,4 +198,38 @@ async fn a_bad_message_is_refused_with_its_cause_and_leaves_nothing() {
         );
     }
     assert_eq!(agent.call(PARTNER, "ListTasks", Value::Null).await["totalSize"], 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_is_cancelled_before_its_turn_sends_its_notification() {
+    let agent = serve([say("Slow.").after(seconds(15))]).await;
+    agent.begin(PARTNER, "First", in_context()).await;
+    pass(1).await;
+    let waiting = agent.send_with(PARTNER, "Second", in_context(), push_to("https://hooks.example/")).await;
+    assert_eq!(state(&agent.call(PARTNER, "CancelTask", json!({ "id": waiting["id"] })).await), "CANCELED");
+    agent.runtime.idle().await;
+    assert_eq!(Vec::from_iter(agent.notifications().iter().map(|body| state(&body["task"]))), ["CANCELED"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn forgetting_many_sessions_reads_their_callers_tasks_once() {
+    let agent = serve([]).await;
+    for context in 0..5 {
+        agent.send(PARTNER, "Hello", json!({ "contextId": context.to_string() })).await;
+    }
+    agent.runtime.idle().await;
+    let (local, reads) = (agent.runtime.local(), Arc::new(AtomicUsize::new(0)));
+    let counted = reads.clone();
+    local.probe.set_hook(move |call| {
+        counted.fetch_add(
+            usize::from(call.operation == "Query" && call.payload.contains("a2a-tasks#")),
+            Ordering::Relaxed,
+        );
+        Default::default()
+    });
+    let sessions = [0, 1, 2, 3].map(|context| SessionId::new(format!("a2a:partner:{context}")));
+    threadline_delivery::forget(CONNECTORS, &local.threads, &sessions.each_ref()).await.unwrap();
+    assert_eq!(reads.load(Ordering::Relaxed), 1);
+    let left = agent.call(PARTNER, "ListTasks", json!({})).await;
+    assert_eq!((&left["totalSize"], &left["tasks"][0]["contextId"]), (&json!(1), &json!("4")));
 }

@@ -13,6 +13,7 @@ use threadline_ports::{Expect, PortError, Table};
 use threadline_protocol::wire::DecodeError;
 use threadline_protocol::{MessageId, Origin, SessionId, Timestamp, TurnInfo, wire};
 use threadline_slack::address::{Address, Thread};
+use threadline_slack::reading::Ts;
 
 pub(crate) use cards::{CardPost, Cards};
 
@@ -101,8 +102,7 @@ pub(crate) struct Stream {
 
 /// A command or a button opens a turn too, and leaves no message.
 fn is_ts(message: &MessageId) -> bool {
-    let parts = message.as_str().split_once('.');
-    parts.is_some_and(|(secs, rest)| secs.parse::<u64>().and(rest.parse::<u64>()).is_ok())
+    Ts::parse(message.as_str()).is_some()
 }
 
 impl ChannelState for SlackState {

@@ -149,7 +149,7 @@ async fn forgetting_a_thread_forgets_its_actions() {
     let world = World::new("");
     let (_, session) = world.conversation().await;
     let first = world.act(&session, "call", post("hi")).await.unwrap();
-    threadline_delivery::forget(CONNECTORS, &world.local.threads, &session).await.unwrap();
+    threadline_delivery::forget(CONNECTORS, &world.local.threads, &[&session]).await.unwrap();
     world.begin_turn(&session, Origin::Person).await;
     assert_ne!(world.act(&session, "call", post("hi")).await.unwrap(), first);
 }

@@ -98,7 +98,7 @@ async fn a_scheduled_runs_first_post_becomes_its_root_once_with_no_interim_words
             (1 + usize::from(text.len() > 12_000), "Follow-up")
         );
 
-        threadline_delivery::forget(CONNECTORS, &table, &rig.session).await.unwrap();
+        threadline_delivery::forget(CONNECTORS, &table, &[&rig.session]).await.unwrap();
         assert_eq!(table.database.scan(("", "")).count().await, 0);
     }
 }

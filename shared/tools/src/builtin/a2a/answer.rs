@@ -21,22 +21,33 @@ const NAME_MAX_CHARS: usize = 100;
 
 /// The words and the data among some parts.
 pub(super) fn words(parts: &[Part]) -> String {
-    let mut joined = String::new();
+    let is_streamed = parts.windows(2).any(|pair| match (&pair[0].content, &pair[1].content) {
+        (Content::Text(first), Content::Text(second)) => is_mid_sentence(first, second),
+        _ => false,
+    });
+    let (mut joined, mut goes_on) = (String::new(), false);
     for part in parts {
-        let piece = match &part.content {
-            Content::Text(text) => text.clone(),
-            Content::Data(data) => data.to_string(),
+        let (piece, is_text) = match &part.content {
+            Content::Text(text) => (text.clone(), true),
+            Content::Data(data) => (data.to_string(), false),
             Content::Raw(_) | Content::Url(_) => continue,
         };
-        // The pieces of a streamed text bring their own spacing, and must not get a line each.
-        let is_spaced = joined.ends_with(char::is_whitespace)
-            || piece.starts_with(|c: char| c.is_whitespace() || ".,;:!?)".contains(c));
-        if !joined.is_empty() && !is_spaced {
+        let is_spaced = joined.ends_with(char::is_whitespace) || piece.starts_with(char::is_whitespace);
+        if !(is_spaced || goes_on && is_text) {
             joined.push('\n');
         }
         joined += &piece;
+        goes_on = is_streamed && is_text;
     }
     joined.trim().to_owned()
+}
+
+/// A2A does not mark the pieces of a streamed text. One cut inside a sentence gives them away, and the others
+/// may then fall inside a word or a number.
+fn is_mid_sentence(first: &str, second: &str) -> bool {
+    let follows_a_word = first.ends_with(char::is_alphanumeric);
+    let ends_in_a_space = first.strip_suffix(' ').is_some_and(|rest| rest.ends_with(char::is_alphanumeric));
+    ends_in_a_space || follows_a_word && second.starts_with([' ', '.', ',', ';', ':', '!', '?', ')'])
 }
 
 pub(super) fn status_words(task: &Task) -> String {

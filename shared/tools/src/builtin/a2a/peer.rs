@@ -69,7 +69,8 @@ pub(super) struct Peer {
 pub(super) struct Client<'a> {
     peer: &'a Peer,
     services: &'a Services,
-    credentials: Credentials,
+    /// Or why there are none for now.
+    credentials: Result<Credentials, String>,
     now: Timestamp,
 }
 
@@ -83,7 +84,10 @@ impl Peer {
     }
 
     pub(super) async fn client<'a>(&'a self, context: &'a ToolContext) -> Result<Client<'a>, ToolError> {
-        let credentials = self.authenticator.credentials(context).await?;
+        let credentials = match self.authenticator.credentials(context).await {
+            Err(ToolError::Transient(why)) => Err(why),
+            other => Ok(other?),
+        };
         Ok(Client {
             peer: self,
             services: &context.services,
@@ -96,7 +100,10 @@ impl Peer {
 impl Client<'_> {
     /// Servers quote credentials back, and whatever is handed on enters a history or a thread.
     pub(super) fn redact(&self, text: String) -> String {
-        self.credentials.headers.redact(text)
+        match &self.credentials {
+            Ok(credentials) => credentials.headers.redact(text),
+            Err(_) => text,
+        }
     }
 
     fn quote(&self, words: String) -> String {
@@ -191,9 +198,12 @@ impl Client<'_> {
     ) -> Result<(StatusCode, Bytes), Trouble> {
         let unsendable = |cause: String| Trouble::refused(format!("cannot be called: {cause}"));
         let mut request = request.build().map_err(|error| unsendable(threadline_net::describe(error)))?;
-        self.credentials
-            .add_to(&mut request)
-            .map_err(|_| unsendable("the request cannot be signed".into()))?;
+        (self
+            .credentials
+            .as_ref()
+            .map_err(|why| Trouble::Unreached(format!("could not be called: {why}")))?)
+        .add_to(&mut request)
+        .map_err(|_| unsendable("the request cannot be signed".into()))?;
         read(self.services.send(&CLIENT, request).await, max_bytes).await
     }
 

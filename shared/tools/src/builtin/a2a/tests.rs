@@ -62,6 +62,9 @@ fn an_hours_wait_takes_few_looks() {
 fn streamed_pieces_join_as_they_came_and_whole_ones_get_a_line_each() {
     let words = |pieces: &[&str]| answer::words(&pieces.iter().copied().map(Part::text).collect::<Vec<_>>());
     assert_eq!(words(&["It", " is ", "paid", "."]), "It is paid.");
+    assert_eq!(words(&["It", " is ", "1", ",", "25", "0", "."]), "It is 1,250.");
+    assert_eq!(words(&["Or", "der ", "12", "34"]), "Order 1234");
+    assert_eq!(words(&["Total: 12", "34 were late.\n", "Sent."]), "Total: 12\n34 were late.\nSent.");
     assert_eq!(words(&["Paid.", "Sent."]), "Paid.\nSent.");
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use threadline_agent::Connection;
-use threadline_ports::{Expect, PortError, Sealer};
+use threadline_ports::{Expect, PortError, Sealer, Table};
 use threadline_protocol::{Principal, Timestamp, digest, wire};
 
 use super::oauth::{Grant, REQUEST_TIMEOUT, TokenError};
@@ -22,6 +22,12 @@ const STORE_WAITS_MS: [u64; 4] = [100, 500, 1_000, 3_000];
 
 pub(super) fn partition(owner: &Principal) -> String {
     format!("accounts#{}", digest(&[owner.as_str()]))
+}
+
+/// How many accounts the person has tokens for. A refused refresh leaves a record without any.
+pub(super) async fn count(table: &Table, owner: &Principal) -> Result<usize, PortError> {
+    let records = table.list::<Record>(&partition(owner), "").await?;
+    Ok(records.iter().filter(|(_, stored)| !stored.value.sealed_grant.is_empty()).count())
 }
 
 /// Holds the server's URL, so that a token never follows a connection's name to another server.

@@ -10,7 +10,7 @@ pub struct SignIns(pub Table);
 impl SignIns {
     /// How many connections the person has signed in to.
     pub async fn count(&self, person: &Principal) -> Result<usize, PortError> {
-        Ok(self.0.items(&account::partition(person), "").await?.len())
+        account::count(&self.0, person).await
     }
 
     /// Deletes the person's tokens. The services that issued them are not told.
