@@ -1,15 +1,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::Duration;
 use std::{fs, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use threadline_ports::{Blobs, PortError, random_token};
 use threadline_protocol::BlobKey;
 
-use crate::{Call, Probe, Service, lock};
+use crate::{Call, Probe, Service};
 
 /// A stand-in for S3, which keeps each blob in a file or else in memory.
 pub struct LocalBlobs {
@@ -51,7 +51,7 @@ impl Blobs for LocalBlobs {
     async fn put(&self, key: &BlobKey, bytes: Bytes) -> Result<(), PortError> {
         self.call("PutObject", key.as_str(), |store| match store {
             Store::Memory(blobs) => {
-                lock(blobs).insert(key.to_string(), bytes);
+                blobs.lock().insert(key.to_string(), bytes);
                 Ok(())
             }
             Store::Files(root) => {
@@ -68,7 +68,7 @@ impl Blobs for LocalBlobs {
 
     async fn get(&self, key: &BlobKey) -> Result<Option<Bytes>, PortError> {
         self.call("GetObject", key.as_str(), |store| match store {
-            Store::Memory(blobs) => Ok(lock(blobs).get(key.as_str()).cloned()),
+            Store::Memory(blobs) => Ok(blobs.lock().get(key.as_str()).cloned()),
             Store::Files(root) => unless_absent(fs::read(file(root, key)).map(Bytes::from)),
         })
         .await
@@ -77,7 +77,7 @@ impl Blobs for LocalBlobs {
     async fn delete(&self, key: &BlobKey) -> Result<(), PortError> {
         self.call("DeleteObject", key.as_str(), |store| match store {
             Store::Memory(blobs) => {
-                lock(blobs).remove(key.as_str());
+                blobs.lock().remove(key.as_str());
                 Ok(())
             }
             Store::Files(root) => unless_absent(fs::remove_file(file(root, key))).map(drop),
@@ -89,7 +89,7 @@ impl Blobs for LocalBlobs {
         self.call("DeleteObjects", prefix, |store| match store {
             _ if !prefix.ends_with('/') => Err(io::Error::other("a prefix must end in /")),
             Store::Memory(blobs) => {
-                lock(blobs).retain(|key, _| !key.starts_with(prefix));
+                blobs.lock().retain(|key, _| !key.starts_with(prefix));
                 Ok(())
             }
             Store::Files(root) => unless_absent(fs::remove_dir_all(folder(root, prefix))).map(drop),

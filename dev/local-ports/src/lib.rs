@@ -15,7 +15,7 @@ mod queue;
 mod tests;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use threadline_aws::DynamoDb;
 use threadline_ports::{Clock, PortError, Table};
@@ -115,10 +115,4 @@ impl LocalPorts {
     pub fn sweep_expired(&self) -> Result<usize, PortError> {
         self.database.sweep_ttl().map_err(|error| PortError::outage("SweepExpired", error))
     }
-}
-
-/// Takes a lock even if it is poisoned. A test's hook may panic while it is held, and that never leaves a
-/// port's state half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,13 +1,12 @@
 //! One place to count, delay and fail the calls made to every local port.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use threadline_ports::PortError;
-
-use crate::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -76,11 +75,11 @@ pub struct Probe(Arc<Mutex<(Counts, Option<Hook>)>>);
 impl Probe {
     /// Asks `hook` about every call from now on, in place of any earlier hook.
     pub fn set_hook(&self, hook: impl Fn(&Call<'_>) -> Verdict + Send + Sync + 'static) {
-        lock(&self.0).1 = Some(Arc::new(hook));
+        self.0.lock().1 = Some(Arc::new(hook));
     }
 
     pub fn clear_hook(&self) {
-        lock(&self.0).1 = None;
+        self.0.lock().1 = None;
     }
 
     /// Fails the next call that `matches`, and no other. Replaces the hook.
@@ -92,30 +91,30 @@ impl Probe {
         let fault = Arc::new(Mutex::new(Some(fault)));
         let injected = Injected(fault.clone());
         self.set_hook(move |call| Verdict {
-            fault: lock(&fault).take_if(|_| matches(call)),
+            fault: fault.lock().take_if(|_| matches(call)),
             ..Verdict::default()
         });
         injected
     }
 
     pub fn counts(&self) -> Counts {
-        lock(&self.0).0.clone()
+        self.0.lock().0.clone()
     }
 
     /// The counts so far, which then start again from zero.
     pub fn take_counts(&self) -> Counts {
-        std::mem::take(&mut lock(&self.0).0)
+        std::mem::take(&mut self.0.lock().0)
     }
 
     pub(crate) fn add_units(&self, read: f64, write: f64) {
-        let counts = &mut lock(&self.0).0;
+        let counts = &mut self.0.lock().0;
         counts.read_units += read;
         counts.write_units += write;
     }
 
     pub(crate) fn judge(&self, call: &Call<'_>) -> Judged {
         let hook = {
-            let (counts, hook) = &mut *lock(&self.0);
+            let (counts, hook) = &mut *self.0.lock();
             counts.total += 1;
             *counts.calls.entry(call.service).or_default().entry(call.operation).or_default() += 1;
             hook.clone()
@@ -130,7 +129,7 @@ pub struct Injected(Arc<Mutex<Option<Fault>>>);
 
 impl Drop for Injected {
     fn drop(&mut self) {
-        assert!(std::thread::panicking() || lock(&self.0).is_none(), "the injected fault never happened");
+        assert!(std::thread::panicking() || self.0.lock().is_none(), "the injected fault never happened");
     }
 }
 

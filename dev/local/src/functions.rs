@@ -1,9 +1,10 @@
 //! The functions of one version of the agent, and the wiring between them.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use futures::FutureExt;
+use parking_lot::RwLock;
 use threadline_agent::Agent;
 use threadline_delivery::Delivery;
 use threadline_local_ports::{LocalInvoke, QueueSpec};
@@ -29,11 +30,11 @@ pub(crate) struct Deployment(Arc<RwLock<Option<Arc<Functions>>>>);
 impl Deployment {
     /// The functions that a new invocation is to use, or `None` once the runtime has been killed.
     pub(crate) fn current(&self) -> Option<Arc<Functions>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.read().clone()
     }
 
     pub(crate) fn set(&self, functions: Option<Functions>) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = functions.map(Arc::new);
+        *self.0.write() = functions.map(Arc::new);
     }
 }
 

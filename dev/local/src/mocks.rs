@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -12,6 +12,7 @@ use axum::extract::State;
 use axum::middleware::from_fn;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, Method, StatusCode, Uri, header};
+use parking_lot::Mutex;
 use serde_json::Value;
 use threadline_agent::{Field, LoadError, Table};
 use threadline_simulator::same_origin;
@@ -104,7 +105,7 @@ async fn answer(
         Ok((_, routes)) => routes,
         Err(error) => return (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     };
-    let state = mock.state.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let state = mock.state.lock().clone();
     let fitting = routes
         .into_iter()
         .filter(|it| it.method == method.as_str() && (it.when.is_none() || it.when == state));
@@ -119,7 +120,7 @@ async fn answer(
     };
     let advance = move || {
         if route.then.is_some() {
-            *mock.state.lock().unwrap_or_else(PoisonError::into_inner) = route.then;
+            *mock.state.lock() = route.then;
         }
     };
     match route.callback.zip(headers.get(CALLBACK_HEADER).and_then(|url| url.to_str().ok())) {

@@ -1,11 +1,12 @@
 //! What `deploy` does for webhooks on AWS, and a sender for trying one out.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
+use parking_lot::RwLock;
 use secrecy::SecretString;
 use threadline_ports::webhook::{Verifier, setting_name};
 use threadline_ports::{PortError, SecretMap, Secrets, random_token};
@@ -18,11 +19,11 @@ pub(crate) struct WebhookSettings(Arc<RwLock<BTreeMap<String, String>>>);
 
 impl WebhookSettings {
     pub(crate) fn replace(&self, settings: Vec<(String, String)>) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = settings.into_iter().collect();
+        *self.0.write() = settings.into_iter().collect();
     }
 
     fn get(&self, name: &str) -> Option<String> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+        self.0.read().get(name).cloned()
     }
 }
 

@@ -1,13 +1,13 @@
 //! What both platforms do with a call: inject faults, log it and wake whoever waits.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -18,11 +18,6 @@ use crate::faults::{Fault, Faults, When};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Statuses and streams lapse without anything being written, so waiters also look this often.
 const LAPSE_CHECK: Duration = Duration::from_secs(1);
-
-/// A test that panics in a predicate must not take the other tasks with it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// One API call that a bot made.
 #[derive(Clone, Debug)]
@@ -113,28 +108,28 @@ impl Traffic {
         when: When,
         filter: impl Fn(&Value) -> bool + Send + 'static,
     ) {
-        lock(&self.faults).add(method, fault, when, Box::new(filter));
+        self.faults.lock().add(method, fault, when, Box::new(filter));
     }
 
     /// Removes every fault.
     pub fn clear_faults(&self) {
-        lock(&self.faults).clear();
+        self.faults.lock().clear();
     }
 
     /// The logged calls of `method` (`*` for all), oldest first.
     pub fn calls(&self, method: &str) -> Vec<Call> {
-        lock(&self.log).calls.iter().filter(|call| method == "*" || call.method == method).cloned().collect()
+        self.log.lock().calls.iter().filter(|call| method == "*" || call.method == method).cloned().collect()
     }
 
     /// How often `method` (`*` for all) was called, including calls that have left the log.
     pub fn call_count(&self, method: &str) -> usize {
-        let log = lock(&self.log);
+        let log = self.log.lock();
         log.counts.iter().filter(|(name, _)| method == "*" || *name == method).map(|(_, count)| count).sum()
     }
 
     /// The logged calls that the simulator refused of its own accord: usually the bot's mistakes.
     pub fn refused_calls(&self) -> Vec<Call> {
-        lock(&self.log).calls.iter().filter(|call| call.error.is_some()).cloned().collect()
+        self.log.lock().calls.iter().filter(|call| call.error.is_some()).cloned().collect()
     }
 
     /// Looks after every change until `look` finds something, or `limit` has passed.
@@ -157,7 +152,7 @@ impl Traffic {
     /// After 30 seconds, listing the last calls.
     pub async fn wait_for<T>(&self, look: impl FnMut() -> Option<T>) -> T {
         self.wait_within(PATIENCE, look).await.unwrap_or_else(|| {
-            let log = lock(&self.log);
+            let log = self.log.lock();
             let last = log.calls.iter().skip(log.calls.len().saturating_sub(20));
             let lines = last.map(|call| {
                 let args = call.args.to_string();
@@ -194,7 +189,7 @@ impl Traffic {
         args: Value,
         handle: impl FnOnce(&Value) -> Answer,
     ) -> Response {
-        let (latency, fault) = lock(&self.faults).draw(method, &args);
+        let (latency, fault) = self.faults.lock().draw(method, &args);
         if !latency.is_zero() {
             tokio::time::sleep(latency).await;
         }
@@ -223,7 +218,7 @@ impl Traffic {
     }
 
     fn record(&self, call: Call) {
-        let mut log = lock(&self.log);
+        let mut log = self.log.lock();
         *log.counts.entry(call.method.clone()).or_default() += 1;
         log.calls.push_back(call);
         if log.calls.len() > self.log_limit_calls {

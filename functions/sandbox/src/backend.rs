@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Error, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bashkit::{DirEntry, FileType, FsBackend, FsLimits, FsUsage, Metadata, Result};
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 use ring::rand::{SecureRandom, SystemRandom};
 use threadline_ports::Clock;
 use threadline_protocol::{BlobKey, Timestamp};
@@ -18,7 +19,6 @@ use threadline_workspace::{
 };
 use tokio::runtime::Handle;
 
-use crate::shell::lock;
 use crate::storage::{Granted, part_of};
 
 const CACHE_MAX_BYTES: usize = 32 << 20;
@@ -60,31 +60,31 @@ impl Backend {
 
     /// Takes the files out, so that a script that could not be stopped changes nothing more.
     pub(crate) fn finish(&self) -> (Tree, Seen) {
-        (std::mem::take(&mut *self.tree()), std::mem::take(&mut *lock(&self.seen)))
+        (std::mem::take(&mut *self.tree()), std::mem::take(&mut *self.seen.lock()))
     }
 
     fn tree(&self) -> MutexGuard<'_, Tree> {
-        lock(&self.tree)
+        self.tree.lock()
     }
 
     /// Records that a personal file was seen. Its name and size are as private as its content.
     fn note_seen(&self, path: &Path) {
         if self.personal.contains(path) {
-            lock(&self.seen).personal = true;
+            self.seen.lock().personal = true;
         }
     }
 
     async fn load(&self, key: &BlobKey, holds_many_files: bool) -> Result<Bytes> {
-        if let Some(cached) = lock(&self.cache).get(key) {
+        if let Some(cached) = self.cache.lock().get(key) {
             return Ok(cached.clone());
         }
         let (blobs, wanted) = (self.blobs.clone(), key.clone());
         let loading = self.runtime.spawn(async move { blobs.get(&wanted).await });
         let bytes = loading.await.map_err(Error::other)?.map_err(|failure| {
-            lock(&self.seen).failed_load = Some(failure);
+            self.seen.lock().failed_load = Some(failure);
             Error::other("Input/output error")
         })?;
-        let mut cache = lock(&self.cache);
+        let mut cache = self.cache.lock();
         if holds_many_files || cache.values().map(Bytes::len).sum::<usize>() + bytes.len() <= CACHE_MAX_BYTES
         {
             cache.insert(key.clone(), bytes.clone());

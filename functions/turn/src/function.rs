@@ -84,8 +84,7 @@ impl TurnFunction {
     }
 
     async fn finish_sign_in(&self, query: &str) -> Result<Page, PortError> {
-        let submit = |(session, answer): (SessionId, Answer)| async move {
-            let key = InputKey::new(format!("sign-in:{}", answer.request));
+        let submit = |(session, answer, key): (SessionId, Answer, InputKey)| async move {
             let trace = answer.request.to_string();
             let input = Input { key, at: self.ports.sessions.clock.now(), body: InputBody::Answer(answer) };
             Inbox::new(&self.ports).submit(&session, &input, &trace).await

@@ -8,7 +8,8 @@ use aws_sdk_dynamodb::error::ProvideErrorMetadata;
 use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::{
-    AttributeValue, DeleteRequest, Put, PutRequest, ReturnValue, TransactWriteItem, WriteRequest,
+    AttributeValue, ConditionCheck, DeleteRequest, Put, PutRequest, ReturnValue, TransactWriteItem,
+    WriteRequest,
 };
 use futures::stream::{self, BoxStream, StreamExt};
 use threadline_ports::{Attribute, Condition, Database, Item, Key, PortError, Query, SortKeys, Update};
@@ -116,10 +117,28 @@ where
     }
 }
 
-fn first_condition_failed(error: &TransactWriteItemsError) -> bool {
+fn a_condition_failed(error: &TransactWriteItemsError) -> bool {
     let TransactWriteItemsError::TransactionCanceledException(cancelled) = error else { return false };
-    cancelled.cancellation_reasons().first().and_then(|reason| reason.code())
-        == Some("ConditionalCheckFailed")
+    cancelled.cancellation_reasons().iter().any(|reason| reason.code() == Some("ConditionalCheckFailed"))
+}
+
+impl DynamoDb {
+    fn put_in_transaction(&self, item: Item, if_any: &[Condition]) -> TransactWriteItem {
+        let put = conditional!(
+            Put::builder().table_name(&self.name).set_item(raw(item)),
+            Operands::default(),
+            if_any
+        );
+        TransactWriteItem::builder().put(put.build().expect("the table and item are set")).build()
+    }
+
+    async fn transact(&self, writes: [TransactWriteItem; 2]) -> Result<bool, PortError> {
+        match self.client.transact_write_items().set_transact_items(Some(writes.into())).send().await {
+            Ok(_) => Ok(true),
+            Err(error) if error.as_service_error().is_some_and(a_condition_failed) => Ok(false),
+            Err(error) => Err(sdk_error("TransactWriteItems", &error)),
+        }
+    }
 }
 
 #[async_trait]
@@ -136,15 +155,15 @@ impl Database for DynamoDb {
     }
 
     async fn put_both(&self, first: Item, if_any: &[Condition], second: Item) -> Result<bool, PortError> {
-        let put = |item| Put::builder().table_name(&self.name).set_item(raw(item));
-        let writes = [conditional!(put(first), Operands::default(), if_any), put(second)].map(|put| {
-            TransactWriteItem::builder().put(put.build().expect("the table and item are set")).build()
-        });
-        match self.client.transact_write_items().set_transact_items(Some(writes.into())).send().await {
-            Ok(_) => Ok(true),
-            Err(error) if error.as_service_error().is_some_and(first_condition_failed) => Ok(false),
-            Err(error) => Err(sdk_error("TransactWriteItems", &error)),
-        }
+        self.transact([self.put_in_transaction(first, if_any), self.put_in_transaction(second, &[])]).await
+    }
+
+    async fn add_unless(&self, item: Item, other: Key<'_>) -> Result<bool, PortError> {
+        let missing = [Condition::Missing("pk")];
+        let check = ConditionCheck::builder().table_name(&self.name).set_key(raw(Item::new(other)));
+        let check = conditional!(check, Operands::default(), &missing).build().expect("all is set");
+        let check = TransactWriteItem::builder().condition_check(check).build();
+        self.transact([check, self.put_in_transaction(item, &missing)]).await
     }
 
     async fn update(&self, key: Key<'_>, update: Update) -> Result<Option<Item>, PortError> {

@@ -7,9 +7,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
 use bytes::{Buf, BufMut, Bytes};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// Its number must change with the layout, and with the way in which terms are made.
@@ -232,8 +232,7 @@ impl Storage {
         match self {
             Self::Memory(bytes) => Ok(bytes.slice(range)),
             Self::File(file) => {
-                let (mut file, mut bytes) =
-                    (file.lock().unwrap_or_else(PoisonError::into_inner), vec![0; range.len()]);
+                let (mut file, mut bytes) = (file.lock(), vec![0; range.len()]);
                 file.seek(SeekFrom::Start(range.start as u64))?;
                 file.read_exact(&mut bytes)?;
                 Ok(bytes.into())

@@ -1,10 +1,11 @@
 //! A model that says what a test tells it to.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use threadline_protocol::history::{Completion, Entry, Part, Stop, ToolCall, ToolResult, ToolSpec, Usage};
 use threadline_protocol::{BlobKey, CallId, digest};
@@ -210,7 +211,7 @@ impl ScriptedModel {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 

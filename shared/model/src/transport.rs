@@ -1,10 +1,11 @@
 //! One request and its streamed response, bounded in time and size.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, Stream, StreamExt};
+use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::{Method, Request, Response};
 use serde::Serialize;
@@ -71,14 +72,7 @@ struct Received {
     unframed_bytes: usize,
 }
 
-#[derive(Clone)]
-struct BodyMonitor(Arc<Mutex<Received>>);
-
-impl BodyMonitor {
-    fn lock(&self) -> MutexGuard<'_, Received> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+type BodyMonitor = Arc<Mutex<Received>>;
 
 impl Transport {
     pub(crate) fn new(config: &ModelConfig, client: reqwest::Client) -> Self {
@@ -101,7 +95,7 @@ impl Transport {
         let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let content_type = content_type.unwrap_or_default().to_ascii_lowercase();
         let mut grew_at = Instant::now();
-        let monitor = BodyMonitor(Arc::new(Mutex::new(Received { latest: grew_at, unframed_bytes: 0 })));
+        let monitor = Arc::new(Mutex::new(Received { latest: grew_at, unframed_bytes: 0 }));
         let mut frames = frame(&content_type, chunks(response, monitor.clone()));
         let mut progress = Progress::Partial;
         while progress != Progress::Ended {

@@ -52,6 +52,20 @@ pub struct Body {
     pub cut: bool,
 }
 
+/// Gives the response with all of its body, or `None` if that has more than `max_bytes`.
+pub async fn read_response(
+    mut response: reqwest::Response,
+    max_bytes: usize,
+) -> Result<Option<http::Response<Bytes>>, reqwest::Error> {
+    if response.content_length().is_some_and(|length| length > max_bytes as u64) {
+        return Ok(None);
+    }
+    let mut head = http::Response::new(());
+    (*head.status_mut(), *head.headers_mut()) = (response.status(), std::mem::take(response.headers_mut()));
+    let body = read_body(response, max_bytes).await?;
+    Ok((!body.cut).then(|| head.map(|()| body.bytes)))
+}
+
 /// Reads no more than `max_bytes`, whatever the server sends.
 pub async fn read_body(mut response: reqwest::Response, max_bytes: usize) -> Result<Body, reqwest::Error> {
     let expected = response.content_length().map_or(0, |length| length.min(max_bytes as u64) as usize);

@@ -2,9 +2,9 @@
 
 use std::hash::Hash;
 use std::num::NonZeroUsize;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use lru::LruCache;
+use parking_lot::{Mutex, MutexGuard};
 use threadline_protocol::Timestamp;
 
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -19,7 +19,7 @@ impl<K: Hash + Eq, V> Default for Expiring<K, V> {
 
 impl<K: Hash + Eq, V: Clone> Expiring<K, V> {
     fn entries(&self) -> MutexGuard<'_, LruCache<K, (V, Timestamp)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn get(&self, key: &K, now: Timestamp) -> Option<V> {

@@ -134,6 +134,8 @@ pub trait Database: Send + Sync {
     async fn put(&self, item: Item, if_any: &[Condition]) -> Result<bool, PortError>;
     /// Writes both items or neither. The conditions apply to the first item.
     async fn put_both(&self, first: Item, if_any: &[Condition], second: Item) -> Result<bool, PortError>;
+    /// Writes the item only while neither it nor `other` exists. Two such writes at once can conflict.
+    async fn add_unless(&self, item: Item, other: Key<'_>) -> Result<bool, PortError>;
     async fn update(&self, key: Key<'_>, update: Update) -> Result<Option<Item>, PortError>;
     async fn query(&self, query: Query<'_>) -> Result<Vec<Item>, PortError>;
     /// Puts `items`, and deletes these of the partition `pk`, in as few calls as can be. After an error, any

@@ -72,7 +72,7 @@ impl Table {
     ) -> Result<Option<u64>, PortError> {
         // The revision is random, so that the SDK's retry of a write that took effect recognises its own work.
         let revision = fastrand::u64(..);
-        let mut item = Item::new(key).with("value", wire::encode(value)).with("revision", revision);
+        let mut item = Self::holding(key, value, revision);
         if let Some(at) = expires {
             item.set("expires", at.as_secs());
         }
@@ -83,6 +83,20 @@ impl Table {
             Expect::Revision(old) => vec![Condition::Equals("revision", old), is_ours],
         };
         Ok(self.database.put(item, &if_any).await?.then_some(revision))
+    }
+
+    /// Writes a lasting value, only while neither it nor `other` exists.
+    pub async fn add_unless(
+        &self,
+        key: Key<'_>,
+        value: &impl Serialize,
+        other: Key<'_>,
+    ) -> Result<bool, PortError> {
+        self.database.add_unless(Self::holding(key, value, fastrand::u64(..)), other).await
+    }
+
+    fn holding(key: Key<'_>, value: &impl Serialize, revision: u64) -> Item {
+        Item::new(key).with("value", wire::encode(value)).with("revision", revision)
     }
 
     /// The live items of a partition whose sort key starts with `prefix`, in order.

@@ -39,6 +39,12 @@ pub enum Effect {
     DeleteBlobs,
 }
 
+impl Effect {
+    pub fn changes_workspace(&self) -> bool {
+        matches!(self, Self::Attach(_) | Self::Detach(_) | Self::ClearWorkspace | Self::DeleteBlobs)
+    }
+}
+
 impl Outbox {
     /// Whether a person is waiting to see one of the records. The rest can ride with the next status.
     pub fn has_urgent_records(&self) -> bool {

@@ -133,6 +133,14 @@ impl Session {
         let serves_others = answer.choice == Choice::Approve && self.id.is_root();
         let served: Vec<_> =
             self.same_sign_in(request).filter(|_| serves_others).map(|other| other.id.clone()).collect();
+        if serves_others && request.account().is_some() {
+            // Both its own link and another request's may answer it.
+            state::remember(
+                &mut self.state.conversation.signed_in,
+                answer.request.clone(),
+                ANSWERS_REMEMBERED,
+            );
+        }
         self.in_each_turn(|scope| scope.close_request(answer, &outcome));
         for request in served {
             state::remember(&mut self.state.conversation.signed_in, request.clone(), ANSWERS_REMEMBERED);

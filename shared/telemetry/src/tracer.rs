@@ -1,11 +1,12 @@
 //! Collecting ended spans, and sending them where nobody waits.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
+use parking_lot::{Mutex, MutexGuard};
 use secrecy::ExposeSecret;
 use threadline_ports::{Clock, Secrets};
 use threadline_protocol::{SessionId, Timestamp, TurnId};
@@ -116,7 +117,7 @@ struct Failure {
 
 impl Exporter {
     fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+        self.waiting.lock()
     }
 
     async fn send_in_background(self: Arc<Self>) {

@@ -1,8 +1,9 @@
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use secrecy::SecretString;
 use threadline_channel::Channels;
 use threadline_channel::calls::Call;
@@ -204,12 +205,12 @@ impl ToolContext {
     /// Shows the model a stored image or PDF after the call's result.
     #[doc(hidden)]
     pub fn show(&self, file: Attachment) {
-        self.attempt.shown.lock().unwrap_or_else(PoisonError::into_inner).push(file);
+        self.attempt.shown.lock().push(file);
     }
 
     #[doc(hidden)]
     pub fn take_shown(&self) -> Vec<Attachment> {
-        std::mem::take(&mut self.attempt.shown.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.attempt.shown.lock())
     }
 
     /// Whether this run stored a file, which must be removed when the session expires.

@@ -3,11 +3,12 @@
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 use std::{fs, io};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use threadline_aws::{LambdaInvoke, sqs_client};
 use threadline_built::binary;
@@ -55,7 +56,7 @@ pub(crate) fn on_stack(test: impl AsyncFnOnce(&Deployment)) {
     static TRIED: Mutex<bool> = Mutex::new(false);
 
     let endpoint = settings::required(ENDPOINT).expect("run this under scripts/with-ministack");
-    let mut tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut tried = TRIED.lock();
     let deployment = DEPLOYMENT.get_or_init(|| {
         assert!(!std::mem::replace(&mut *tried, true), "the deploy failed in an earlier test");
         RUNTIME.block_on(Deployment::create(endpoint.parse().unwrap()))

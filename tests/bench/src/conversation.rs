@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use crate::report::millis;
 use crate::system::System;
 use crate::world::{
-    BOT_USER, CHANNEL, Job, PERSON, Progress, SIGNING_SECRET, Script, envelope, signed_headers,
+    BOT_USER, CHANNEL, Job, PERSON, Progress, SIGNING_SECRET, Script, envelope, signed_headers, unix_secs,
 };
 
 /// After this long, an answer counts as lost.
@@ -112,7 +112,7 @@ impl<'a> Conversation<'a> {
         let sent = Instant::now();
         if let Place::Telegram(chat) = self.place {
             let update = json!({ "update_id": job.id, "message": {
-                "message_id": job.id, "date": 1_800_000_000, "text": job.question(),
+                "message_id": job.id, "date": unix_secs(), "text": job.question(),
                 "chat": { "id": chat, "type": "private" },
                 "from": { "id": chat, "is_bot": false, "first_name": "Ana" },
             }});

@@ -125,6 +125,11 @@ impl Weather {
         self.outages.clear();
     }
 
+    pub(crate) fn count(&mut self, service: Service, fault: Fault) -> Fault {
+        *self.counts.entry((service, fault)).or_default() += 1;
+        fault
+    }
+
     pub(crate) fn draw(&mut self, service: Service, random: &mut Rng) -> Option<Fault> {
         let now = Instant::now();
         if self.outages.get(&service).is_some_and(|until| now < *until) {

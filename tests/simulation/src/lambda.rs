@@ -4,12 +4,13 @@
 //! dead handler's messages stay hidden until their visibility runs out.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
+use parking_lot::Mutex;
 use serde_json::Value;
 use threadline_agent::Agent;
 use threadline_delivery::Delivery;
@@ -27,7 +28,7 @@ use crate::mark::Kind;
 use crate::other_systems::WEBHOOK_SECRET;
 use crate::ports::{Via, via};
 use crate::process::Process;
-use crate::world::{World, lock};
+use crate::world::World;
 use crate::{agent, ports, rotation};
 
 const PUBLIC_URL: &str = "https://agent.invalid/";
@@ -115,13 +116,13 @@ impl Lambda {
 
     /// Environments and the channels refer back to the world, which would otherwise never be freed.
     pub(crate) fn tear_down(&self) {
-        lock(&self.warm).clear();
+        self.warm.lock().clear();
         connect(&self.world, Endpoint::callback(|_| async { Err(io::ErrorKind::NotConnected.into()) }));
     }
 
     async fn environment(self: &Arc<Self>, function: Function) -> Environment {
         let warm = {
-            let mut warm = lock(&self.warm);
+            let mut warm = self.warm.lock();
             warm.retain(|(_, environment)| environment.process.is_alive());
             let fitting = (0..warm.len()).filter(|index| warm[*index].0 == function).collect::<Vec<_>>();
             (!fitting.is_empty()).then(|| warm.remove(self.world.pick(&fitting)).1)
@@ -224,7 +225,7 @@ impl Lambda {
             let done = batch.iter().filter(|message| !failed.contains(&message.id));
             done.for_each(|message| queue.delete(&message.receipt));
         }
-        lock(&self.warm).push((function, environment));
+        self.warm.lock().push((function, environment));
     }
 
     async fn call_delivery(self: Arc<Self>, payload: String) -> Result<Bytes, PortError> {
@@ -232,7 +233,7 @@ impl Lambda {
         let Handler::Delivery(delivery) = &environment.handler else { unreachable!("it was asked for") };
         let answer =
             environment.process.invoke(self.delivery_time_limit, delivery.invoke(payload.as_bytes())).await;
-        lock(&self.warm).push((Function::Delivery, environment));
+        self.warm.lock().push((Function::Delivery, environment));
         answer.map(Bytes::from).ok_or_else(|| PortError::outage("Invoke", "the function died"))
     }
 
@@ -249,7 +250,7 @@ impl Lambda {
         let Handler::Turn(turn) = &environment.handler else { unreachable!("it was asked for") };
         let handling = Box::pin(turn.invoke(payload.as_bytes()));
         let answer = environment.process.invoke(QueueSpec::TURNS.function_timeout, handling).await;
-        lock(&self.warm).push((Function::Admit, environment));
+        self.warm.lock().push((Function::Admit, environment));
         answer.map(Bytes::from).ok_or_else(|| PortError::outage("Invoke", "the function died"))
     }
 

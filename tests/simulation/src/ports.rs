@@ -20,7 +20,7 @@ use threadline_local_ports::{LocalBlobs, LocalQueue};
 use threadline_ports::{Blobs, Outgoing, PortError, Queue, Table, Timers};
 use threadline_protocol::{Alarm, BlobKey, Input, InputBody, Intake, SessionId, Timer, Timestamp, wire};
 
-use crate::faults::Service;
+use crate::faults::{Fault, Service};
 use crate::process::{Lost, Process};
 use crate::world::{Cancel, World};
 use crate::{Sabotage, callers, mailbox, rotation, stored, supplier};
@@ -148,7 +148,10 @@ impl HttpConnector for Via<SharedHttpConnector> {
                     }
                 })
             };
-            let answer = process.call(Service::DynamoDb, || describe_table_call(&request), send).await;
+            let planted = late_attachment(&process.world, &request);
+            let answer = process
+                .call_meeting(planted, Service::DynamoDb, || describe_table_call(&request), send)
+                .await;
             if matches!(answer, Err(Lost::Request)) && stored::is_salvage(&request) {
                 process.put_bills_at_risk();
             }
@@ -160,6 +163,13 @@ impl HttpConnector for Via<SharedHttpConnector> {
             Ok(answer)
         })
     }
+}
+
+/// Left to the weather, a write outlasts both its runner and its file's removal once in a thousand runs.
+fn late_attachment(world: &World, request: &HttpRequest) -> Option<Fault> {
+    let is_stormy = world.features.has_second_thoughts && world.state().weather.rate > 0.0;
+    (is_stormy && stored::body_has(request, "\"ConditionCheck\"") && world.chance(0.3))
+        .then_some(Fault::DieStale)
 }
 
 fn note_stored(world: &World, session: SessionId, input: Input) {

@@ -1,10 +1,11 @@
 //! One execution environment of a function. Every call that it makes passes through here.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use threadline_local_ports::LocalQueue;
 use threadline_ports::{Clock, PortError, Received};
 use threadline_protocol::Timestamp;
@@ -14,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::attention::Attention;
 use crate::faults::{Fault, Service};
 use crate::mark::Mark;
-use crate::world::{Bill, World, lock};
+use crate::world::{Bill, World};
 
 pub(crate) struct Process {
     pub(crate) world: Arc<World>,
@@ -45,14 +46,14 @@ struct Trouble<'a>(&'a Process);
 
 impl<'a> Trouble<'a> {
     fn begin(process: &'a Process) -> Self {
-        lock(&process.attention).fault_begins(process.world.now());
+        process.attention.lock().fault_begins(process.world.now());
         Self(process)
     }
 }
 
 impl Drop for Trouble<'_> {
     fn drop(&mut self) {
-        lock(&self.0.attention).fault_ends(self.0.world.now());
+        self.0.attention.lock().fault_ends(self.0.world.now());
     }
 }
 
@@ -107,7 +108,7 @@ impl Process {
     }
 
     pub(crate) fn met_a_fault_since(&self, since: Timestamp) -> bool {
-        *lock(&self.last_fault_at) >= Some(since)
+        *self.last_fault_at.lock() >= Some(since)
     }
 
     pub(crate) fn is_delivery(&self) -> bool {
@@ -115,12 +116,12 @@ impl Process {
     }
 
     pub(crate) fn is_stale(&self) -> bool {
-        matches!(*lock(&self.hold), Hold::Stale(_))
+        matches!(*self.hold.lock(), Hold::Stale(_))
     }
 
     pub(crate) fn take_messages(&self, queue: &Arc<LocalQueue>, batch: &[Received]) {
-        *lock(&self.hold) = Hold::Messages(queue.clone(), batch.to_vec());
-        let mut attention = lock(&self.attention);
+        *self.hold.lock() = Hold::Messages(queue.clone(), batch.to_vec());
+        let mut attention = self.attention.lock();
         attention.begin(self.world.now());
         if self.world.state().stale_groups.contains(&batch[0].group) {
             attention.meet_rival();
@@ -138,20 +139,20 @@ impl Process {
         let bills = &mut self.world.state().seen.bills;
         let number = bills.len() as u64 + 1;
         bills.insert(number, bill);
-        lock(&self.bills).push(number);
+        self.bills.lock().push(number);
         number
     }
 
     pub(crate) fn put_bills_at_risk(&self) {
         let bills = &mut self.world.state().seen.bills;
-        for number in lock(&self.bills).iter() {
+        for number in self.bills.lock().iter() {
             bills.entry(*number).and_modify(|bill| bill.is_at_risk = true);
         }
     }
 
     /// This invocation has had every chance to see what was stored before then.
     pub(crate) fn informed_to(&self) -> Timestamp {
-        lock(&self.attention).informed_to(self.world.now())
+        self.attention.lock().informed_to(self.world.now())
     }
 
     /// `None` if the process was killed, or ran out of time.
@@ -167,8 +168,8 @@ impl Process {
             self.life.cancel();
             self.put_bills_at_risk();
         }
-        lock(&self.bills).clear();
-        if let Hold::Stale(group) = std::mem::take(&mut *lock(&self.hold)) {
+        self.bills.lock().clear();
+        if let Hold::Stale(group) = std::mem::take(&mut *self.hold.lock()) {
             let groups = &mut self.world.state().stale_groups;
             groups.remove(groups.iter().position(|stale| *stale == group).expect("it went stale"));
         }
@@ -187,18 +188,37 @@ impl Process {
         T: Send + 'static,
         F: Future<Output = T> + Send,
     {
+        self.call_meeting(None, service, describe, effect).await
+    }
+
+    /// As [`call`](Self::call), with a fault in place of the weather's, if it can meet that one.
+    pub(crate) async fn call_meeting<T, F>(
+        &self,
+        planted: Option<Fault>,
+        service: Service,
+        describe: impl FnOnce() -> String,
+        effect: impl Fn() -> F + Send + 'static,
+    ) -> Result<T, Lost>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send,
+    {
         let world = &self.world;
         if !self.is_alive() {
             return pending().await;
         }
-        let has_messages = matches!(*lock(&self.hold), Hold::Messages(..));
-        let fault = world.draw(service, |fault| {
+        let has_messages = matches!(*self.hold.lock(), Hold::Messages(..));
+        let applies = |fault| {
             !self.is_spared.load(Ordering::Relaxed)
                 && (has_messages || !matches!(fault, Fault::GoStale | Fault::DieStale))
-        });
+        };
+        let fault = match planted.filter(|fault| applies(*fault)) {
+            Some(fault) => Some(world.state().weather.count(service, fault)),
+            None => world.draw(service, applies),
+        };
         self.faults_met.fetch_add(fault.is_some().into(), Ordering::Relaxed);
         if fault.is_some() {
-            *lock(&self.last_fault_at) = Some(world.now());
+            *self.last_fault_at.lock() = Some(world.now());
         }
         self.note(|| {
             let fault = fault.map(|fault| format!("  !! {fault:?}")).unwrap_or_default();
@@ -256,12 +276,12 @@ impl Process {
     }
 
     fn go_stale(&self) {
-        let mut hold = lock(&self.hold);
+        let mut hold = self.hold.lock();
         let Hold::Messages(queue, batch) = std::mem::take(&mut *hold) else { return };
         // One that is no longer in flight has been handed on already.
         batch.iter().for_each(|message| drop(queue.hide(&message.receipt, Duration::ZERO)));
         *hold = Hold::Stale(batch[0].group.clone());
         self.world.state().stale_groups.push(batch[0].group.clone());
-        lock(&self.attention).meet_rival();
+        self.attention.lock().meet_rival();
     }
 }

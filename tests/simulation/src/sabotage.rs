@@ -57,6 +57,8 @@ pub enum Sabotage {
     NoSecondVisit,
     /// A runner takes the inputs that a stale look showed it.
     NoSecondLook,
+    /// A runner that has been replaced can still attach a file.
+    NoFence,
 }
 
 impl Sabotage {
@@ -116,6 +118,7 @@ impl Sabotage {
                 let put = stored::put_of(body, JOURNAL_PREFIX)?.as_object_mut()?;
                 put.retain(|name, _| !name.contains("Expression"));
             }
+            Self::NoFence => *body.pointer_mut("/TransactItems/0/ConditionCheck/Key/sk/S")? = "never".into(),
             Self::NoCancel => disarm_input(body, |input| input == "cancel" || input.get("stop").is_some())?,
             Self::NoEdit => disarm_input(body, |input| input.get("edit").is_some())?,
             Self::NoDelete => disarm_input(body, |input| input.get("delete").is_some())?,

@@ -14,14 +14,19 @@ pub(crate) fn body_of(request: &HttpRequest) -> Value {
 
 /// Whether a run that failed is writing down the model calls that no commit holds.
 pub(crate) fn is_salvage(request: &HttpRequest) -> bool {
-    request.body().bytes().and_then(|body| str::from_utf8(body).ok()).is_some_and(|it| it.contains("\"lost#"))
+    body_has(request, "\"lost#")
 }
 
-pub(crate) fn partition_of_query(request: &HttpRequest) -> String {
+/// Quicker than parsing it.
+pub(crate) fn body_has(request: &HttpRequest, text: &str) -> bool {
+    request.body().bytes().and_then(|body| str::from_utf8(body).ok()).is_some_and(|body| body.contains(text))
+}
+
+/// The texts in a query's condition, of which the first is its partition.
+pub(crate) fn operands_of(request: &HttpRequest) -> Vec<String> {
     let body = body_of(request);
-    let name = body["KeyConditionExpression"].as_str().and_then(|condition| condition.split(' ').nth(2));
-    let partition = name.and_then(|name| body["ExpressionAttributeValues"][name]["S"].as_str());
-    partition.expect("a query begins with its partition").to_owned()
+    let words = body["KeyConditionExpression"].as_str().unwrap_or_default().split([' ', ')']);
+    words.filter_map(|word| Some(body["ExpressionAttributeValues"][word]["S"].as_str()?.to_owned())).collect()
 }
 
 pub(crate) fn has_prefix(item: &Value, prefix: &str) -> bool {
@@ -52,9 +57,7 @@ pub(crate) fn set_value(item: &mut Value, value: &Value) {
 
 /// The input that this request puts in an inbox, if it does.
 pub(crate) fn input_in(request: &HttpRequest) -> Option<(SessionId, Input)> {
-    // Most calls are no such write, and are not worth parsing.
-    str::from_utf8(request.body().bytes()?).ok().filter(|body| body.contains(INBOX_PREFIX))?;
-    let mut body = body_of(request);
+    let mut body = body_has(request, INBOX_PREFIX).then(|| body_of(request))?;
     let put = put_of(&mut body, INBOX_PREFIX)?;
     let input: Input = serde_json::from_value(value_of(&put["Item"])).expect("an inbox holds inputs");
     let (_, session) = put["Item"]["pk"]["S"].as_str()?.split_once('#')?;

@@ -58,7 +58,7 @@ fn is_caught(sabotage: Sabotage, from: u64, kinds: &[&str]) -> bool {
 
 #[test]
 fn without_the_post_look_up_a_reply_is_seen_twice() {
-    assert!(is_caught(Sabotage::NoPostLookUp, 3, &["reply twice"]));
+    assert!(is_caught(Sabotage::NoPostLookUp, 16, &["reply twice"]));
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn without_the_version_check_two_runners_both_act() {
 
 #[test]
 fn without_the_resend_on_restart_a_reply_is_lost() {
-    assert!(is_caught(Sabotage::NoResend, 0, &["reply lost"]));
+    assert!(is_caught(Sabotage::NoResend, 2, &["reply lost"]));
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn without_the_cancel_work_goes_on_after_a_stop() {
 
 #[test]
 fn an_edit_that_never_reaches_the_model_is_missed() {
-    assert!(is_caught(Sabotage::NoEdit, 0, &["edit lost"]));
+    assert!(is_caught(Sabotage::NoEdit, 2, &["edit lost"]));
 }
 
 #[test]
@@ -92,29 +92,30 @@ fn a_deletion_that_never_reaches_the_session_is_missed() {
 
 #[test]
 fn without_its_mark_one_persons_mail_reaches_anothers_turn() {
-    assert!(is_caught(Sabotage::NoPersonalMark, 22, &["read by the wrong turn"]));
+    assert!(is_caught(Sabotage::NoPersonalMark, 86, &["read by the wrong turn"]));
 }
 
 #[test]
 fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
     let mutants = [
         (Sabotage::NoStatusTimer, 208, "status not cleared"),
-        (Sabotage::NoEditVersion, 2, "invalid history"),
+        (Sabotage::NoEditVersion, 37, "invalid history"),
         (Sabotage::NoReset, 19, "reset lost"),
-        (Sabotage::NoCallback, 5, "callback lost"),
+        (Sabotage::NoCallback, 2, "callback lost"),
         (Sabotage::NoWebhookId, 69, "outside its thread"),
         (Sabotage::NoReattach, 6, "file lost"),
-        (Sabotage::NoFileRemoval, 16, "file not removed"),
-        (Sabotage::NoLedgerResend, 1, "usage lost"),
+        (Sabotage::NoFileRemoval, 11, "file not removed"),
+        (Sabotage::NoLedgerResend, 0, "usage lost"),
         (Sabotage::NoSalvage, 2, "usage lost"),
-        (Sabotage::NoRefreshToken, 9, "installation lost"),
-        (Sabotage::NoKill, 1, "command left running"),
+        (Sabotage::NoRefreshToken, 184, "installation lost"),
+        (Sabotage::NoKill, 52, "command left running"),
         (Sabotage::NoMessageId, 9, "invalid history"),
         (Sabotage::NoStatusRetry, 187, "status not cleared"),
         (Sabotage::NoUnconfirmed, 292, "remote message twice"),
         (Sabotage::NoRefreshLease, 10, "refresh token spent twice"),
         (Sabotage::NoSecondVisit, 31, "sign-in lost"),
         (Sabotage::NoSecondLook, 0, "invalid history"),
+        (Sabotage::NoFence, 2, "file not removed"),
     ];
     for (sabotage, from, kind) in mutants {
         assert!(is_caught(sabotage, from, &[kind]), "{sabotage:?}");

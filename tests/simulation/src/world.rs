@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use fastrand::Rng;
+use parking_lot::{Mutex, MutexGuard};
 use threadline_local_ports::LocalPorts;
 use threadline_protocol::history::Usage;
 use threadline_protocol::{InputKey, Principal, SessionId, Stop, Timestamp};
@@ -58,6 +59,8 @@ pub(crate) struct Features {
     pub(crate) has_caller: bool,
     pub(crate) has_connection: bool,
     pub(crate) has_supplier: bool,
+    /// People often delete what they have just sent, and a runner is often replaced while it attaches a file.
+    pub(crate) has_second_thoughts: bool,
     /// How far each process's clock may be ahead of or behind those of the queues and the channels.
     pub(crate) skew: Duration,
 }
@@ -171,10 +174,6 @@ pub(crate) struct Cancel {
     pub(crate) stored_at: Timestamp,
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl World {
     pub(crate) fn new(
         mut random: Rng,
@@ -198,6 +197,7 @@ impl World {
             has_caller: false,
             has_connection: false,
             has_supplier: false,
+            has_second_thoughts: false,
             skew,
         };
         let guest = slack.add_guest("gus");
@@ -232,7 +232,7 @@ impl World {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     pub(crate) fn chance(&self, probability: f64) -> bool {
@@ -251,8 +251,7 @@ impl World {
     pub(crate) fn draw(&self, service: Service, applies: impl Fn(Fault) -> bool) -> Option<Fault> {
         let State { weather, random, .. } = &mut *self.state();
         let fault = weather.draw(service, random).filter(|fault| applies(*fault))?;
-        *weather.counts.entry((service, fault)).or_default() += 1;
-        Some(fault)
+        Some(weather.count(service, fault))
     }
 
     /// One that many prompts show is reported once.
@@ -284,12 +283,12 @@ impl Trace {
         if let Some(lines) = &self.lines {
             let line =
                 format!("{:9.3} {}", self.began.elapsed().as_secs_f64(), line().replace(SESSION_PREFIX, ""));
-            lock(lines).push(line);
+            lines.lock().push(line);
         }
     }
 
     pub(crate) fn take(&self) -> Vec<String> {
-        self.lines.as_ref().map(|lines| std::mem::take(&mut *lock(lines))).unwrap_or_default()
+        self.lines.as_ref().map(|lines| std::mem::take(&mut *lines.lock())).unwrap_or_default()
     }
 }
 

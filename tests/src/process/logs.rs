@@ -80,6 +80,7 @@ async fn even_at_debug_level_and_through_faults_no_text_or_secret_is_logged() {
     dev.slack.wait_for_reply(&thread).await;
     chat.wait_for_replies(1).await;
     assert_fault_fired(&dev.telegram, "sendMessage");
+    assert_fault_fired(&dev.telegram, "sendChatAction");
 
     let (log, requests) =
         (dev.log(), dev.backend.seen().asked.iter().map(|asked| asked.all()).collect::<String>());

@@ -63,6 +63,8 @@ async fn a_streamed_reply_stays_the_same_message_and_gains_the_buttons() {
         None,
         Some(("chat.appendStream", Fault::StoredThenDropped)),
         Some(("chat.stopStream", Fault::RateLimited(1))),
+        // Slack ends the stream by itself before this limit does.
+        Some(("chat.stopStream", Fault::RateLimited(400))),
         Some(("chat.stopStream", Fault::Dropped)),
         Some(("chat.stopStream", Fault::StoredThenDropped)),
     ];
@@ -72,7 +74,7 @@ async fn a_streamed_reply_stays_the_same_message_and_gains_the_buttons() {
             stack.slack.inject(method, fault, When::Next(1));
         }
         let thread = stack.send(stack.slack.user(ids::ANA).dm("talk")).await;
-        stack.expire_after(seconds(60)).await;
+        stack.expire_after(seconds(600)).await;
         if let Some((method, _)) = &fault {
             assert_fault_fired(&stack.slack, method);
         }

@@ -13,9 +13,8 @@ use threadline_channel::delivery::{
 };
 use threadline_channel::request::RequestSummary;
 use threadline_channel::wording;
-use threadline_protocol::wire::DecodeError;
 use threadline_protocol::{
-    self as protocol, Event, Principal, Request, RequestOutcome, Status, Timestamp, TurnOutcome, digest, wire,
+    self as protocol, Event, Principal, Request, RequestOutcome, Status, Timestamp, TurnOutcome, digest,
 };
 
 use crate::record::{Change, OpenRequest, Record};
@@ -43,14 +42,6 @@ enum Step {
 }
 
 impl ChannelState for ContextState {
-    fn load(&mut self, encoded: &str) -> Result<(), DecodeError> {
-        wire::decode(encoded).map(|stored| *self = stored)
-    }
-
-    fn to_json(&self) -> Value {
-        json!(self)
-    }
-
     fn next_due(&self) -> Option<Timestamp> {
         (!self.unwritten.is_empty()).then_some(self.write_again_at)
     }

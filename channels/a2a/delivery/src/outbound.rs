@@ -88,12 +88,8 @@ impl Exchange for PublicInternet {
         };
         let request = reqwest::Request::try_from(request).map_err(|_| malformed())?;
         let client = PUBLIC.client_for(request.url()).map_err(|_| not_public())?;
-        let mut answer = client.execute(request).await.map_err(failed)?;
-        let mut response = Response::new(());
-        *response.status_mut() = answer.status();
-        *response.headers_mut() = std::mem::take(answer.headers_mut());
-        let body = threadline_net::read_body(answer, max_bytes).await.map_err(failed)?;
-        if body.cut { Err(too_large()) } else { Ok(response.map(|()| body.bytes)) }
+        let answer = client.execute(request).await.map_err(failed)?;
+        threadline_net::read_response(answer, max_bytes).await.map_err(failed)?.ok_or_else(too_large)
     }
 
     fn uses_network(&self) -> bool {

@@ -9,10 +9,11 @@ mod sessions;
 
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use lru::LruCache;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use threadline_agent::Agent;
 use threadline_channel::admit::{Admit, Admitter, DeliveryClient, Described, StartError, Trigger};
@@ -55,7 +56,7 @@ impl SlackAdmitter {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock()
     }
 }
 

@@ -7,14 +7,13 @@ mod process;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use threadline_ports::{MachineId, MachineSpec, Machines, PortError};
 
 use self::process::Confined;
-use crate::lock;
 
 /// What to start in each machine, and what to keep out of it.
 #[derive(Clone, Debug)]
@@ -62,7 +61,7 @@ impl Machines for Bubblewrap {
         let machine = Confined::start(&self.launch, spec)
             .await
             .map_err(|why| PortError::bug("start a machine", why))?;
-        let (id, mut running) = (MachineId(token.to_owned()), lock(&self.running));
+        let (id, mut running) = (MachineId(token.to_owned()), self.running.lock());
         // A machine that has been idle for long ends itself.
         running.retain(|_, machine| machine.is_alive());
         running.entry(id.clone()).or_insert(machine);
@@ -70,12 +69,12 @@ impl Machines for Bubblewrap {
     }
 
     async fn call(&self, id: &MachineId, request: Bytes) -> Result<Option<Bytes>, PortError> {
-        let Some(machine) = lock(&self.running).get(id).map(Confined::address) else { return Ok(None) };
+        let Some(machine) = self.running.lock().get(id).map(Confined::address) else { return Ok(None) };
         machine.call(request).await.map_err(|error| PortError::outage("call a machine", error))
     }
 
     async fn end(&self, id: &MachineId) -> Result<(), PortError> {
-        lock(&self.running).remove(id);
+        self.running.lock().remove(id);
         Ok(())
     }
 }

@@ -53,6 +53,7 @@ contract![
     deleting_a_blob_spares_those_below_it,
     deleting_a_prefix_spares_its_neighbours,
     a_write_happens_only_if_its_expectation_holds,
+    an_item_is_added_only_while_it_and_another_are_missing,
     an_expired_item_is_absent,
     a_listing_goes_through_every_page,
     deleting_a_partition_takes_its_expired_items_too,
@@ -219,6 +220,18 @@ async fn a_write_happens_only_if_its_expectation_holds(Side { table, dir: _dir, 
     assert_eq!(put(&table, 4, None, Expect::Revision(first)).await, None);
     let stored = table.get::<u8>("p", "s").await.unwrap().unwrap();
     assert_eq!((stored.value, stored.revision), (3, second));
+}
+
+async fn an_item_is_added_only_while_it_and_another_are_missing(Side { table, dir: _dir, .. }: Side) {
+    let add = |name, value: u8| {
+        let table = table.clone();
+        async move { table.add_unless(("files", name), &value, ("journal", "next")).await.unwrap() }
+    };
+    assert_eq!([add("a", 1).await, add("a", 2).await], [true, false]);
+    table.put(("journal", "next"), &(), None, Expect::Anything).await.unwrap();
+    assert!(!add("b", 3).await);
+    let stored = table.list::<u8>("files", "").await.unwrap();
+    assert_eq!(Vec::from_iter(stored.iter().map(|(name, it)| (name.as_str(), it.value))), [("a", 1)]);
 }
 
 async fn an_expired_item_is_absent(Side { table, dir: _dir, .. }: Side) {

@@ -6,18 +6,18 @@ mod state;
 use std::io;
 use std::path::Path;
 use std::pin::pin;
-use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use journal::{Change, Journal};
+use parking_lot::{Mutex, MutexGuard};
 use state::{DEDUP_WINDOW, Message, Seen, State};
 use threadline_aws::SQS_DELAY_MAX;
 use threadline_ports::{Clock, Outgoing, PortError, Queue, Received, Timers};
 use threadline_protocol::{Intake, Timer, Timestamp, wire};
 use tokio::sync::Notify;
 
-use crate::{Call, Probe, Service, lock};
+use crate::{Call, Probe, Service};
 
 const VISIBILITY_MAX: Duration = Duration::from_secs(12 * 60 * 60);
 
@@ -113,7 +113,7 @@ impl LocalQueue {
 
     /// Locks the store, and first ends the delays and timeouts that have run out.
     fn store(&self) -> MutexGuard<'_, Store> {
-        let mut store = lock(&self.store);
+        let mut store = self.store.lock();
         store.state.advance(self.clock.now());
         store
     }
@@ -126,7 +126,7 @@ impl LocalQueue {
             if !batch.is_empty() {
                 return batch;
             }
-            let next_visible = lock(&self.store).state.next_visible();
+            let next_visible = self.store.lock().state.next_visible();
             match next_visible {
                 Some(at) => {
                     _ = tokio::time::timeout(at.since(self.clock.now()).min(CLOCK_CHECK_INTERVAL), changed)

@@ -1,8 +1,9 @@
 //! Keeps the log lines of one run that can explain a failure: warnings, errors, and why nobody was answered.
 
 use std::fmt::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tracing::field::{Field, Visit};
 use tracing::subscriber::DefaultGuard;
 use tracing::{Event, Level, Subscriber};
@@ -21,7 +22,7 @@ impl Log {
     }
 
     pub(super) fn take(&self) -> Vec<String> {
-        let mut lines = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut lines = std::mem::take(&mut *self.0.lock());
         lines.dedup();
         lines
     }
@@ -35,7 +36,7 @@ impl<S: Subscriber> Layer<S> for Log {
         if explains && about.target().starts_with("threadline") {
             let mut line = Line::default();
             event.record(&mut line);
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).push(line.message + &line.facts);
+            self.0.lock().push(line.message + &line.facts);
         }
     }
 }

@@ -3,8 +3,9 @@
 //! The rule is a list of what may run, so a kind of tool that is added later is stubbed until it is listed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use threadline_agent::{Agent, Connection, Router};
 use threadline_tools::{Tool, ToolError};
@@ -180,7 +181,7 @@ impl Stubs {
     /// `None` lets the tool run.
     pub(super) fn answer(&self, name: &str, input: &Value) -> Option<Result<String, String>> {
         let (name, input) = self.abilities.unwrap_call(name, input);
-        let mut asked = self.asked.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut asked = self.asked.lock();
         let stubs = self.stubs.get(&name).map_or(&[][..], Vec::as_slice);
         if let Some(first) =
             stubs.iter().position(|stub| stub.when.as_ref().is_none_or(|when| fits(when, input)))
@@ -201,7 +202,7 @@ impl Stubs {
 
     /// The outside tools that were called with no stub to answer.
     pub(super) fn unanswered(&self) -> BTreeSet<String> {
-        self.asked.lock().unwrap_or_else(PoisonError::into_inner).unanswered.clone()
+        self.asked.lock().unanswered.clone()
     }
 
     /// The agent and its Rust parts as a run gets them, cut off from all that the case does not make live.

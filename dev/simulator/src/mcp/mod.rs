@@ -4,7 +4,7 @@ mod oauth;
 mod tracker;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
@@ -13,10 +13,10 @@ use axum::middleware::from_fn;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::same_origin;
-use crate::traffic::lock;
 
 const RESOURCE_METADATA_PATH: &str = "/.well-known/oauth-protected-resource/mcp";
 const PAGE_TOOLS: usize = 300;
@@ -109,7 +109,7 @@ impl McpServer {
 
     /// Locks its state, for a test to read or change.
     pub fn world(&self) -> MutexGuard<'_, McpWorld> {
-        lock(&self.world)
+        self.world.lock()
     }
 
     /// How often it has served a JSON-RPC method, a grant type or `register`.

@@ -1,12 +1,11 @@
 //! A made-up issue tracker, for trying a sign-in with no outside server.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{McpCall, McpOutcome, McpServer};
-use crate::traffic::lock;
 
 const ISSUES: [(u64, &str); 3] =
     [(1, "The export button does nothing"), (2, "Search ignores accents"), (3, "Dark mode hides the logo")];
@@ -27,7 +26,7 @@ impl McpServer {
         ];
         let accounts = Mutex::new(HashMap::new());
         let server = Self::new(origin, tools, move |call| {
-            let (mut accounts, person) = (lock(&accounts), call.person.unwrap_or_default());
+            let (mut accounts, person) = (accounts.lock(), call.person.unwrap_or_default());
             run(&call, person, accounts.entry(person.to_owned()).or_insert_with(|| ISSUES.into()))
         });
         server.world().guarded = Some("");

@@ -13,7 +13,6 @@ use super::names::Names;
 use super::view::mentions_bot;
 use crate::args::length;
 use crate::slack::{Control, controls};
-use crate::traffic::lock;
 use crate::{Ack, Impossible, Message, Slack, ids};
 
 const MAX_TEXT_CHARS: usize = 40_000;
@@ -62,7 +61,7 @@ pub(super) async fn act(
             | Action::Click { .. }
             | Action::Command { .. }
             | Action::Shortcut { .. }
-    ) && lock(&page.explanation).take().is_some()
+    ) && page.explanation.lock().take().is_some()
     {
         page.slack.changed();
     }

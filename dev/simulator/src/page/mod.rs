@@ -11,12 +11,13 @@ mod tests;
 mod view;
 mod way_back;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn, map_response};
 use axum::routing::{get, post};
+use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use explanation::Explanation;
@@ -24,7 +25,6 @@ pub use guard::same_origin;
 pub use way_back::way_back;
 
 use crate::args::MAX_BODY_BYTES;
-use crate::traffic::lock;
 use crate::{Slack, ids};
 
 /// What the page says about the agent behind it.
@@ -109,13 +109,13 @@ impl Page {
                 self.slack.state().directory.users.entry(id.into()).and_modify(|bot| bot.name = name.into());
             }
         }
-        *lock(&self.info) = info;
+        *self.info.lock() = info;
         self.slack.changed();
     }
 
     /// Tells open pages why the agent stayed silent or failed.
     pub fn explain(&self, explanation: Explanation) {
-        *lock(&self.explanation) = Some((self.slack.version(), explanation));
+        *self.explanation.lock() = Some((self.slack.version(), explanation));
         self.slack.changed();
     }
 

@@ -12,7 +12,6 @@ use super::names::Names;
 use super::{Notice, Page, Starter, explanation, files, html};
 use crate::args::{Args, merged};
 use crate::slack::State;
-use crate::traffic::lock;
 use crate::{ChannelKind, Message, ids};
 
 /// How long a request waits for a change. Statuses and streams that lapsed are seen this late.
@@ -33,8 +32,8 @@ pub(super) struct Viewpoint {
 pub(super) async fn next(Shared(page): Shared<Page>, Query(from): Query<Viewpoint>) -> Json<Value> {
     let slack = &page.slack;
     slack.wait_within(POLL_LIMIT, || (Some(slack.version()) != from.seen).then_some(())).await;
-    let (version, info) = (slack.version(), lock(&page.info).clone());
-    let explanation = lock(&page.explanation).clone().map(|(id, it)| merged(json!(it), json!({ "id": id })));
+    let (version, info) = (slack.version(), page.info.lock().clone());
+    let explanation = page.explanation.lock().clone().map(|(id, it)| merged(json!(it), json!({ "id": id })));
     let state = slack.state();
     let user = if state.directory.users.contains_key(&from.user) { &from.user } else { ids::ANA };
     let viewer = Viewer { state: &state, names: Names::of(&state), user, limit: from.limit };

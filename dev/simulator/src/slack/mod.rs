@@ -22,12 +22,13 @@ mod tests;
 
 use std::io;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::http::{Request, Response};
 use bytes::Bytes;
 use futures::FutureExt;
+use parking_lot::{Mutex, MutexGuard};
 
 pub use directory::{App, ChannelKind, Installation, ids};
 pub use events::{Delivery, Event};
@@ -40,7 +41,6 @@ pub(crate) use state::State;
 pub use status::{Status, StatusChange};
 
 use crate::endpoint::Handler;
-use crate::traffic::lock;
 use crate::{Options, Traffic, endpoint};
 
 /// A simulated Slack. Clones share one world, which starts with the people and channels of [`ids`].
@@ -109,7 +109,7 @@ impl Slack {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.world.state)
+        self.world.state.lock()
     }
 
     /// Changes the world and wakes waiters. The caller delivers the events that this caused.

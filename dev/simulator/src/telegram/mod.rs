@@ -7,18 +7,18 @@ mod rich;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{Request, Response};
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 pub use chat::{TelegramChat, TelegramUpdate};
 
 use crate::args::{Args, merged, without_nulls};
 use crate::options::Secrets;
-use crate::traffic::lock;
 use crate::{Endpoint, Options, Traffic, endpoint};
 
 /// A simulated Telegram. Clones share one world.
@@ -266,6 +266,6 @@ impl Telegram {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.0.state)
+        self.0.state.lock()
     }
 }

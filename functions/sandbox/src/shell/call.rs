@@ -3,11 +3,13 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
+use parking_lot::Mutex;
+
 use super::files::LineReader;
-use super::limits::{StopSignal, Stopped, lock};
+use super::limits::{StopSignal, Stopped};
 
 const WARNINGS_MAX: usize = 10;
 
@@ -64,7 +66,7 @@ impl Call {
 
     /// Tells the model of something that a real machine would have done, even past `2>/dev/null`.
     pub(super) fn warn(&self, line: &str) {
-        let mut warnings = lock(&self.warnings);
+        let mut warnings = self.warnings.lock();
         if warnings.len() < WARNINGS_MAX {
             warnings.insert(line.trim_end().to_owned());
         }
@@ -81,11 +83,11 @@ impl Call {
     /// Says that one of these files is about to be read as a script. With no paths, says that none is.
     pub(super) fn expect_script(&self, paths: &[String]) {
         let names = paths.iter().filter_map(|path| path.rsplit('/').next());
-        *lock(&self.script_names) = names.filter(|name| !name.is_empty()).map(str::to_owned).collect();
+        *self.script_names.lock() = names.filter(|name| !name.is_empty()).map(str::to_owned).collect();
     }
 
     pub(super) fn is_expected_script(&self, path: &Path) -> bool {
-        lock(&self.script_names).iter().any(|name| path.ends_with(name))
+        self.script_names.lock().iter().any(|name| path.ends_with(name))
     }
 
     pub(super) fn note_read(&self, bytes: &[u8]) {
@@ -110,7 +112,7 @@ impl Call {
 
     /// Adds the warnings that the output does not already show.
     pub(super) fn append_warnings(&self, stdout: &[u8], stderr: &mut Vec<u8>) {
-        for warning in lock(&self.warnings).iter() {
+        for warning in self.warnings.lock().iter() {
             if ![stdout, stderr].iter().any(|shown| String::from_utf8_lossy(shown).contains(warning)) {
                 if stderr.last().is_some_and(|last| *last != b'\n') {
                     stderr.push(b'\n');

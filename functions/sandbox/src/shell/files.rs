@@ -12,7 +12,7 @@ use bashkit::{DirEntry, FileSystem, FileSystemExt, FileType, FsLimits, FsUsage, 
 
 use super::call::Call;
 use super::encoding::{self, Unit};
-use super::limits::{STREAM_MAX_BYTES, Stopped, lock};
+use super::limits::{STREAM_MAX_BYTES, Stopped};
 use super::rewrite;
 
 /// Where Python finds the time zones.
@@ -226,7 +226,7 @@ impl FileSystem for View {
     async fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
         match self.virtual_file(path) {
             Some(VirtualFile::Line(number)) => {
-                Ok(lock(&self.call.line_readers).get_mut(number).map(LineReader::next).unwrap_or_default())
+                Ok(self.call.line_readers.lock().get_mut(number).map(LineReader::next).unwrap_or_default())
             }
             Some(VirtualFile::Device(device, count)) => self.read_device(device, count).await,
             Some(VirtualFile::Zone(data)) => Ok(data.to_vec()),

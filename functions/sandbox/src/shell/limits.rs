@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::TIME_LIMIT;
@@ -72,7 +73,8 @@ impl StopSignal {
     pub(super) fn trigger(&self, why: Stopped) {
         self.why.get_or_init(|| why);
         self.token.cancel();
-        lock(&self.flags)
+        self.flags
+            .lock()
             .iter()
             .filter_map(Weak::upgrade)
             .for_each(|flag| flag.store(true, Ordering::Relaxed));
@@ -84,7 +86,7 @@ impl StopSignal {
 
     /// Registers an interpreter's cancellation flag, to be set when the job is stopped.
     pub(super) fn register_flag(&self, flag: &Arc<AtomicBool>) {
-        let mut flags = lock(&self.flags);
+        let mut flags = self.flags.lock();
         flags.retain(|flag| flag.strong_count() > 0);
         flags.push(Arc::downgrade(flag));
     }
@@ -132,7 +134,7 @@ impl Limits {
         cancel: &CancellationToken,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Stopped> {
-        let _only_job = lock(&JOB_LOCK);
+        let _only_job = JOB_LOCK.lock();
         if cancel.is_cancelled() {
             return Err(Stopped::Cancelled);
         }
@@ -170,11 +172,6 @@ fn memory_limit_bytes(function_bytes: Option<usize>, resident_bytes: usize) -> u
 
 fn resident_bytes() -> usize {
     memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem)
-}
-
-/// Nothing here is left half changed by a panic, so a poisoned lock is still good.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

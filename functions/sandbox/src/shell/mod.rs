@@ -21,17 +21,18 @@ mod sed;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bashkit::{FileSystem, LimitExceeded, StreamData};
+use parking_lot::Mutex;
 use threadline_workspace::HOME;
 use tokio_util::sync::CancellationToken;
 
 use self::call::Call;
 pub use self::limits::Stopped;
+pub(crate) use self::limits::run_capped;
 use self::limits::{DEEP_STACK_BYTES, Limits, OUTPUT_MAX_BYTES, StopSignal};
-pub(crate) use self::limits::{lock, run_capped};
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(15);
 const SCRIPT_MAX_BYTES: usize = 1 << 20;
@@ -96,7 +97,7 @@ async fn run_within(
         }
     };
     let ending = limits.enforce(call.stop.clone(), cancel, work).await.flatten();
-    let CapturedOutput { stdout, mut stderr } = std::mem::take(&mut *lock(&printed));
+    let CapturedOutput { stdout, mut stderr } = std::mem::take(&mut *printed.lock());
     call.append_warnings(&stdout, &mut stderr);
     Outcome { stdout, stderr, ending }
 }
@@ -119,12 +120,12 @@ fn execute(
     let runtime = runtime.map_err(|error| Stopped::Failed(error.to_string()))?;
     // A script that is stopped has no result, so its output is gathered on the way.
     let (so_far, stop) = (printed.clone(), call.stop.clone());
-    let gather = Box::new(move |out: &StreamData, err: &StreamData| lock(&so_far).add(out, err, &stop));
+    let gather = Box::new(move |out: &StreamData, err: &StreamData| so_far.lock().add(out, err, &stop));
     let result = runtime.block_on(call.stop.unless_stopped(shell.exec_streaming(&script, gather)))?;
     call.note_written(result.stdout.as_bytes());
     let mut whole = CapturedOutput::default();
     whole.add(&result.stdout, &result.stderr, &call.stop);
-    *lock(printed) = whole;
+    *printed.lock() = whole;
     Ok(result.exit_code)
 }
 

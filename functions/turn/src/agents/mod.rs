@@ -5,8 +5,9 @@ mod profile;
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use threadline_agent::{Agent, ModelConfig, RESERVED_TOOLS, RoomConfig, Router, tool_name_problem};
 use threadline_channel::Channels;
 use threadline_model::{Model, ModelError};
@@ -177,8 +178,7 @@ impl Agents {
         path: Vec<String>,
         whole: &LoadedAgent,
     ) -> Result<Arc<LoadedAgent>, String> {
-        let (mut made, key) =
-            (self.in_rooms.lock().unwrap_or_else(PoisonError::into_inner), (id.clone(), path));
+        let (mut made, key) = (self.in_rooms.lock(), (id.clone(), path));
         if let Some(loaded) = made.get(&key) {
             return Ok(loaded.clone());
         }

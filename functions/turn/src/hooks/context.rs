@@ -1,10 +1,11 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::Value;
 use threadline_channel::admit::{Home, StartError, Trigger};
 use threadline_channel::calls::{Call, DeliveryError};
@@ -83,7 +84,7 @@ impl HookContext {
 
     /// A session takes inputs in the order of their times, so each act moves this on.
     pub(crate) fn next_input_at(&self) -> Timestamp {
-        let acts = self.acts.lock().unwrap_or_else(PoisonError::into_inner).values().sum();
+        let acts = self.acts.lock().values().sum();
         self.trigger.at + Duration::from_millis(acts)
     }
 
@@ -219,7 +220,7 @@ impl HookContext {
     }
 
     fn key(&self, session: &SessionId, kind: &'static str) -> InputKey {
-        let mut acts = self.acts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut acts = self.acts.lock();
         let nth = acts.entry((session.clone(), kind)).or_default();
         *nth += 1;
         InputKey::new(format!("hook:{}", digest(&[&self.cause, kind, &nth.to_string()])))

@@ -1,8 +1,7 @@
 //! The transcripts that this process ran last, so that a warm load reads only what is new.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use lru::LruCache;
+use parking_lot::{Mutex, MutexGuard};
 use threadline_protocol::SessionId;
 use threadline_session::Transcript;
 
@@ -29,7 +28,7 @@ impl Cache {
     }
 
     fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(super) fn put(&self, session: SessionId, position: Position, transcript: Transcript) {

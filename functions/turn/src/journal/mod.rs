@@ -67,6 +67,13 @@ pub(crate) struct Journal {
     pub(crate) has_unwitnessed_effects: bool,
 }
 
+impl Journal {
+    /// The partition and sort key of the next entry, which exists only if another runner has taken over.
+    pub(crate) fn next_key(&self) -> (String, String) {
+        (store::partition(&self.session), sort_key(self.position.version + 1))
+    }
+}
+
 pub(crate) struct Journals {
     ports: Ports,
     lifetime: Duration,

@@ -2,11 +2,12 @@
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
+use parking_lot::Mutex;
 use threadline_protocol::history::ToolCall;
 use threadline_protocol::{Audience, Need, Note, Origin, Principal, SessionId, text};
 use threadline_session::{
@@ -211,7 +212,7 @@ impl TurnContext {
         let cancel = cancel.child_token();
         let attempt = || {
             let context = self.context_of(&job, &cancel);
-            *last.lock().unwrap_or_else(PoisonError::into_inner) = context.clone();
+            *last.lock() = context.clone();
             match self.stubs.as_ref().and_then(|stubs| stubs(name, &job.call.input)) {
                 Some(answer) => {
                     std::future::ready(answer.map(Into::into).map_err(ToolError::new)).left_future()
@@ -220,7 +221,7 @@ impl TurnContext {
             }
         };
         let outcome = contain(name, attempt, limit, &cancel).await;
-        let context = last.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let context = last.into_inner();
         let fit = |text| self.profile.loaded.toolkit.fit_result(&context, text, job.result_max_bytes);
         let result = match outcome {
             Ok(output) => CallResult::Output(fit(output.0).await),

@@ -1,60 +1,94 @@
 //! Carrying out what a commit decided. Each of these may be done twice.
 
-use std::borrow::Cow;
+use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
-use threadline_ports::PortError;
-use threadline_protocol::{Alarm, Attachment, SessionId, Timer, Wake};
+use futures::future::join_all;
+use threadline_ports::{Key, PortError};
+use threadline_protocol::{Alarm, InputBody, SessionId, Timer, Wake};
 use threadline_session::Effect;
 use threadline_tools::Toolkit;
 
 use super::Runner;
 
-/// Effects are repeated from their start, and a stale runner that failed midway would put back for good a file
-/// that its successor has removed.
-fn without_undone_attachments(effects: &[Effect]) -> Vec<Cow<'_, Effect>> {
-    let is_undone = |file: &Attachment, later: &[Effect]| {
-        later.iter().any(|effect| match effect {
-            Effect::Detach(files) => files.contains(file),
-            other => *other == Effect::ClearWorkspace,
-        })
-    };
-    let trimmed = effects.iter().enumerate().map(|(index, effect)| match effect {
-        Effect::Attach(files) => {
-            let kept = files.iter().filter(|file| !is_undone(file, &effects[index..]));
-            Cow::Owned(Effect::Attach(kept.cloned().collect()))
+/// Two runners can both carry out one commit's effects. The one that fails midway would put back for good a file
+/// that the other has removed.
+fn drop_undone_attachments(effects: &mut [Effect]) {
+    let mut rest = effects;
+    while let [effect, later @ ..] = rest {
+        if let Effect::Attach(files) = effect {
+            files.retain(|file| {
+                !later.iter().any(|effect| match effect {
+                    Effect::Detach(removed) => removed.contains(file),
+                    other => *other == Effect::ClearWorkspace,
+                })
+            });
         }
-        other => Cow::Borrowed(other),
-    });
-    trimmed.collect()
+        rest = later;
+    }
+}
+
+/// Effects of one lane go in order, and the lanes side by side, so that one service's outage holds up no other's.
+#[derive(PartialEq)]
+enum Lane<'a> {
+    Workspace,
+    To(&'a SessionId),
+    Alone(usize),
+}
+
+/// Each lane, as the indexes of its effects.
+fn lanes(effects: &[Effect]) -> Vec<Vec<usize>> {
+    // A task works in its parent's workspace, so it starts only once that is as it should be.
+    let must_wait = |task: &SessionId| {
+        let assigns = |effect: &Effect| matches!(effect, Effect::Send { to, input } if to == task && matches!(input.body, InputBody::Assign(_)));
+        effects.iter().any(Effect::changes_workspace) && effects.iter().any(assigns)
+    };
+    let mut lanes: Vec<(Lane<'_>, Vec<usize>)> = Vec::new();
+    for (index, effect) in effects.iter().enumerate() {
+        let lane = match effect {
+            Effect::Send { to, .. } if must_wait(to) => Lane::Workspace,
+            Effect::Send { to, .. } => Lane::To(to),
+            _ if effect.changes_workspace() => Lane::Workspace,
+            _ => Lane::Alone(index),
+        };
+        match lanes.iter_mut().find(|(known, _)| *known == lane) {
+            Some((_, indexes)) => indexes.push(index),
+            None => lanes.push((lane, vec![index])),
+        }
+    }
+    lanes.into_iter().map(|(_, indexes)| indexes).collect()
 }
 
 impl Runner {
-    /// Effects on one session go in order, and those on different sessions side by side.
-    pub(super) async fn carry_out(&self, wake: &Wake, effects: &[Effect]) -> Result<(), PortError> {
-        let mut lanes: Vec<(&SessionId, Vec<&Effect>)> = Vec::new();
-        let effects = without_undone_attachments(effects);
-        for effect in effects.iter().map(Cow::as_ref) {
-            let target = if let Effect::Send { to, .. } = effect { to } else { &wake.session };
-            match lanes.iter_mut().find(|(session, _)| *session == target) {
-                Some((_, lane)) => lane.push(effect),
-                None => lanes.push((target, vec![effect])),
+    /// Leaves in `effects` only those that failed, or that wait behind one that did. `fence` is the key of the
+    /// journal's next entry.
+    pub(super) async fn carry_out(
+        &self,
+        wake: &Wake,
+        effects: &mut Vec<Effect>,
+        fence: Key<'_>,
+    ) -> Result<(), PortError> {
+        drop_undone_attachments(effects);
+        let all = &*effects;
+        let in_order = |lane: Vec<usize>| async move {
+            for (done, index) in lane.iter().enumerate() {
+                if let Err(cause) = self.carry_out_one(wake, &all[*index], fence).await {
+                    return Some((lane[done..].to_vec(), cause));
+                }
             }
-        }
-        let in_order = |(_, lane): (_, Vec<_>)| async move {
-            for effect in lane {
-                self.carry_out_one(wake, effect).await?;
-            }
-            Ok::<_, PortError>(())
+            None
         };
-        let running: Vec<_> = lanes.into_iter().map(in_order).collect();
-        try_join_all(running).await.map(drop)
+        let running: Vec<_> = lanes(all).into_iter().map(in_order).collect();
+        let (left, mut causes): (Vec<_>, Vec<_>) = join_all(running).await.into_iter().flatten().unzip();
+        let left: BTreeSet<_> = left.into_iter().flatten().collect();
+        *effects = left.into_iter().map(|index| effects[index].clone()).collect();
+        causes.pop().map_or(Ok(()), Err)
     }
 
     async fn carry_out_one(
         &self,
         Wake { session, trace, .. }: &Wake,
         effect: &Effect,
+        fence: Key<'_>,
     ) -> Result<(), PortError> {
         match effect {
             Effect::Send { to, input } => self.inbox.submit(to, input, trace).await,
@@ -64,7 +98,7 @@ impl Runner {
                     .set(&Timer { session: session.clone(), due: *due, alarm: Alarm::Tick })
                     .await
             }
-            Effect::Attach(files) => Toolkit::attach(&self.services, session, files).await,
+            Effect::Attach(files) => Toolkit::attach(&self.services, session, files, fence).await,
             Effect::Detach(files) => Toolkit::detach(&self.services, session, files).await,
             Effect::RevokeSignIn(request) => Toolkit::revoke_sign_in(&self.services, session, request).await,
             Effect::AbandonCall { workspace, key } => {
@@ -72,7 +106,7 @@ impl Runner {
             }
             Effect::ClearWorkspace => {
                 Toolkit::end_machines(&self.services, session).await?;
-                Toolkit::clear_workspace(&self.ports.sessions, session).await
+                Toolkit::clear_workspace(&self.ports.sessions, session, Some(fence)).await
             }
             Effect::DeleteBlobs => self.ports.blobs.delete_prefix(&session.blob_prefix()).await,
         }
@@ -81,7 +115,7 @@ impl Runner {
 
 #[cfg(test)]
 mod tests {
-    use threadline_protocol::BlobKey;
+    use threadline_protocol::{Attachment, BlobKey};
 
     use super::*;
 
@@ -95,10 +129,9 @@ mod tests {
         });
         let both = Effect::Attach(vec![a.clone(), b.clone()]);
         for (removal, kept) in [(Effect::Detach(vec![a]), vec![b]), (Effect::ClearWorkspace, vec![])] {
-            let effects = [both.clone(), removal.clone(), both.clone()];
-            let carried_out: Vec<_> =
-                without_undone_attachments(&effects).into_iter().map(Cow::into_owned).collect();
-            assert_eq!(carried_out, [Effect::Attach(kept), removal, both.clone()]);
+            let mut effects = [both.clone(), removal.clone(), both.clone()];
+            drop_undone_attachments(&mut effects);
+            assert_eq!(effects, [Effect::Attach(kept), removal, both.clone()]);
         }
     }
 }

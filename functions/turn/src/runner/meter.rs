@@ -3,8 +3,9 @@
 //! A call is committed with the session, and stays in the outbox until the ledger has it. The ledger's items
 //! share the write that deletes the run's inputs, so a plain turn makes no call for them.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use threadline_ports::{Item, PortError};
 use threadline_protocol::history::Usage;
 use threadline_protocol::{ModelUse, Principal, Purpose, SessionId, TurnId, UseId, UseOutcome, wire};
@@ -130,7 +131,7 @@ impl Call {
 
 impl Meter {
     fn calls(&self) -> MutexGuard<'_, Calls> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// The calls that have ended since this was last asked. Those of a job that is no longer wanted end now.

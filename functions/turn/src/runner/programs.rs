@@ -1,8 +1,9 @@
 //! The job that lets a program compute, and the engines that a run keeps between two such jobs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use threadline_protocol::{ProgramCall, ProgramProgress, ProgramState};
 use threadline_session::{Finished, ProgramId, ProgramJob, Session};
@@ -17,12 +18,8 @@ use super::calls::TurnContext;
 pub(super) struct Engines(Arc<Mutex<HashMap<ProgramId, Engine>>>);
 
 impl Engines {
-    fn lock(&self) -> MutexGuard<'_, HashMap<ProgramId, Engine>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn keep_wanted(&self, session: &Session) {
-        self.lock().retain(|program, _| session.wants_engine(program));
+        self.0.lock().retain(|program, _| session.wants_engine(program));
     }
 }
 
@@ -35,7 +32,7 @@ impl TurnContext {
         cancel: &CancellationToken,
     ) -> Finished {
         // The job owns the engine while it computes, so that dropping the job stops the program.
-        let idle = engines.lock().remove(&job.id);
+        let idle = engines.0.lock().remove(&job.id);
         let Some(mut engine) = job.start.map(|start| Engine::new(start, limits)).or(idle) else {
             let state = ProgramState::Failed("The program's engine was lost.".to_owned());
             return Finished::Program {
@@ -44,7 +41,7 @@ impl TurnContext {
             };
         };
         let mut progress = engine.resume(job.results, job.wanted).await;
-        engines.lock().insert(job.id, engine);
+        engines.0.lock().insert(job.id, engine);
         let mut saved_files = false;
         match &mut progress.state {
             ProgramState::Waiting(calls) => calls.iter_mut().for_each(|call| self.route_to_connection(call)),

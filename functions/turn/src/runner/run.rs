@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::OptionFuture;
 use futures::stream::BoxStream;
 use threadline_ports::PortError;
 use threadline_protocol::{Audience, Input, InputBody, InputKey, Origin, Principal, Timestamp, TurnId, Wake};
-use threadline_session::{CallPlan, Caller, Finished, Job, JobId, Review, Session};
+use threadline_session::{CallPlan, CallResult, Caller, Effect, Finished, Job, JobId, Review, Session};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
@@ -27,6 +28,8 @@ use crate::journal::{Journal, Loaded};
 const LEDGER_BATCH: usize = 8;
 /// Fewer inputs than this cost less to read again than to delete early.
 const PILE: usize = 2;
+/// How long a tool call waits for the workspace.
+const HOLD_MAX: Duration = Duration::from_secs(30);
 
 pub(super) struct Run<'a> {
     runner: &'a Arc<Runner>,
@@ -37,6 +40,8 @@ pub(super) struct Run<'a> {
     journal: Journal,
     turn_context: Option<(TurnId, Arc<TurnContext>)>,
     jobs: Jobs,
+    /// Tool calls that wait until the workspace is as the model was told.
+    held: Vec<(JobId, Job, Instant)>,
     updates: Updates<'a>,
     traces: Traces<'a>,
     looks: BoxStream<'a, Result<Found, PortError>>,
@@ -78,6 +83,7 @@ impl<'a> Run<'a> {
             journal,
             turn_context: None,
             jobs: Jobs::default(),
+            held: Vec::new(),
             looks: looks.boxed(),
             audiences: JoinSet::new(),
             has_worked: false,
@@ -133,7 +139,8 @@ impl<'a> Run<'a> {
             if let Err(cause) = self.carry_out_effects().await {
                 tracing::warn!(%cause, "some effects will be tried again");
             }
-            runs.into_iter().for_each(|(id, job)| self.start(id, job));
+            self.held.extend(runs.into_iter().map(|(id, job)| (id, job, Instant::now())));
+            self.start_held_calls();
             if is_piled_up {
                 self.delete_spent_inputs().await;
             }
@@ -146,7 +153,24 @@ impl<'a> Run<'a> {
                 tracing::warn!(%cause, "the ledger will be tried again");
             }
             if !self.session.must_commit() {
-                return Ok(self.jobs.any_wanted());
+                return Ok(self.jobs.any_wanted() || !self.held.is_empty());
+            }
+        }
+    }
+
+    fn start_held_calls(&mut self) {
+        let is_ready = !self.session.outbox().effects.iter().any(Effect::changes_workspace);
+        for (id, job, since) in std::mem::take(&mut self.held) {
+            if !self.session.wants(id) {
+                continue;
+            }
+            if is_ready {
+                self.start(id, job);
+            } else if since.elapsed() < HOLD_MAX {
+                self.held.push((id, job, since));
+            } else {
+                let why = "Not run: this conversation's files are out of reach for now. Try again later.";
+                self.jobs.answer(id, Finished::Run(CallResult::Error(why.to_owned()).into()));
             }
         }
     }
@@ -301,9 +325,11 @@ impl<'a> Run<'a> {
         if !self.wake.session.is_root() {
             outbox.records.clear();
         }
-        self.runner.carry_out(self.wake, &outbox.effects).await?;
-        outbox.effects.clear();
-        Ok(())
+        if outbox.effects.is_empty() {
+            return Ok(());
+        }
+        let (partition, next) = self.journal.next_key();
+        self.runner.carry_out(self.wake, &mut outbox.effects, (&partition, &next)).await
     }
 
     fn shown(&self) -> Shown {

@@ -4,11 +4,12 @@
 mod api;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use threadline_net::aws::{Aws, AwsError};
 use threadline_net::{describe, read_body};
@@ -106,7 +107,7 @@ impl Microvms {
     }
 
     fn doors(&self) -> MutexGuard<'_, HashMap<MachineId, Arc<Door>>> {
-        self.doors.lock().unwrap_or_else(PoisonError::into_inner)
+        self.doors.lock()
     }
 
     /// A machine that has not ended.

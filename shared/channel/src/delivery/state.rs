@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use threadline_protocol::wire::DecodeError;
@@ -46,15 +47,27 @@ struct CardsOfFormat1 {
     current: Card,
 }
 
-/// What one channel keeps of a thread, beyond [`ThreadState`]. Its fields are stored beside those, in the
-/// same JSON object, so none may have the same name.
-pub trait ChannelState: Send + Sync + 'static {
-    /// Replaces this state with what the stored item holds.
+/// Serde's traits, in a form that a trait object can have.
+pub trait Encoded {
+    /// Replaces this value with what the stored item holds.
     fn load(&mut self, encoded: &str) -> Result<(), DecodeError>;
 
-    /// Gives the state as a JSON object.
     fn to_json(&self) -> Value;
+}
 
+impl<T: Serialize + DeserializeOwned> Encoded for T {
+    fn load(&mut self, encoded: &str) -> Result<(), DecodeError> {
+        wire::decode(encoded).map(|stored| *self = stored)
+    }
+
+    fn to_json(&self) -> Value {
+        serde_json::json!(self)
+    }
+}
+
+/// What one channel keeps of a thread, beyond [`ThreadState`]. Its fields are stored beside those, in the
+/// same JSON object, so none may have the same name.
+pub trait ChannelState: Encoded + Send + Sync + 'static {
     fn turn_started(&mut self, _turn: &TurnInfo) {}
 
     /// Whether the state would change on hearing that the model has been given the thread up to `message`.

@@ -5,14 +5,14 @@ use std::io::{self, ErrorKind, PipeReader, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, WaitId, WaitOptions, WaitidOptions, waitid, waitpid};
 
-use super::lock;
 use super::output::Output;
 use super::processes::{self, Census, Family, MARK, Usage};
 use crate::wire::{Command, Limits, OUTPUT_MAX_BYTES};
@@ -107,7 +107,7 @@ impl Commands {
 
     /// Starts the command unless its id is known, and gives its outcome if it ends within `wait`.
     pub(super) fn run(self: &Arc<Self>, command: Command, wait: Duration) -> Option<Outcome> {
-        let (mut table, id) = (lock(&self.table), command.id.clone());
+        let (mut table, id) = (self.table.lock(), command.id.clone());
         if !table.running.contains_key(&id) && !table.ended.contains_key(&id) {
             table.limits = Some(command.limits);
             match self.start(command) {
@@ -122,16 +122,21 @@ impl Commands {
     }
 
     pub(super) fn is_running_after(&self, id: &str, wait: Duration) -> bool {
-        self.wait_for(lock(&self.table), id, wait).running.contains_key(id)
+        self.wait_for(self.table.lock(), id, wait).running.contains_key(id)
     }
 
-    fn wait_for<'a>(&self, table: MutexGuard<'a, Table>, id: &str, wait: Duration) -> MutexGuard<'a, Table> {
-        let waited = self.one_ended.wait_timeout_while(table, wait, |table| table.running.contains_key(id));
-        waited.unwrap_or_else(PoisonError::into_inner).0
+    fn wait_for<'a>(
+        &self,
+        mut table: MutexGuard<'a, Table>,
+        id: &str,
+        wait: Duration,
+    ) -> MutexGuard<'a, Table> {
+        self.one_ended.wait_while_for(&mut table, |table| table.running.contains_key(id), wait);
+        table
     }
 
     pub(super) fn kill(&self, id: &str) {
-        let mut table = lock(&self.table);
+        let mut table = self.table.lock();
         let running = table.running.get(id).cloned();
         if running.is_none() {
             table.ended.entry(id.to_owned()).or_insert_with(|| Outcome::unstarted(CANCELLED));
@@ -152,7 +157,7 @@ impl Commands {
                 thread::sleep(CHECK_EVERY);
                 continue;
             }
-            let is_leader = |pid| lock(&self.table).running.values().any(|it| it.family.leader == pid);
+            let is_leader = |pid| self.table.lock().running.values().any(|it| it.family.leader == pid);
             let others = Census::take().everyone().into_iter().filter(|pid| !is_leader(*pid));
             others.filter_map(Pid::from_raw).for_each(|pid| _ = waitpid(Some(pid), WaitOptions::NOHANG));
             thread::sleep(Duration::from_millis(1));
@@ -223,8 +228,8 @@ impl Commands {
 
     /// When the machine is full, background processes end, and so does the largest command unless they outweigh it.
     fn enforce_limits(&self) {
-        let mut unreported = lock(&self.unreported);
-        let limits = lock(&self.table).limits.filter(|_| self.has_machine);
+        let mut unreported = self.unreported.lock();
+        let limits = self.table.lock().limits.filter(|_| self.has_machine);
         let Some(Limits { processes, memory_mb, .. }) = limits else { return };
         let mut census = Census::take();
         if census.total().memory_mb > memory_mb.into() {
@@ -240,7 +245,7 @@ impl Commands {
             _ => return,
         };
         // They are listed after each census, so that a command that has just begun is not taken for a stray.
-        let commands = || Vec::from_iter(lock(&self.table).running.values().cloned());
+        let commands = || Vec::from_iter(self.table.lock().running.values().cloned());
         let background = |census: &Census| {
             &census.everyone() - &commands().iter().flat_map(|it| census.members(&it.family)).collect()
         };
@@ -266,13 +271,13 @@ impl Commands {
         // What it leaves running must not keep the next command from starting.
         self.enforce_limits();
         running.read_output();
-        let (output, lost_bytes) = lock(&running.output).take().map(Output::finish).unwrap_or_default();
-        let ending = match (lock(&running.stopped_because).take(), status) {
+        let (output, lost_bytes) = running.output.lock().take().map(Output::finish).unwrap_or_default();
+        let ending = match (running.stopped_because.lock().take(), status) {
             (Some(why), _) => Err(why),
             (None, Ok(status)) => Ok(status.code().unwrap_or(128 + status.signal().unwrap_or_default())),
             (None, Err(error)) => Err(format!("its end was not seen: {error}")),
         };
-        if self.has_machine && (ending.is_err() || lock(&self.unreported).is_some()) {
+        if self.has_machine && (ending.is_err() || self.unreported.lock().is_some()) {
             processes::wait_for_the_killed();
         }
         let lost = format!(
@@ -280,8 +285,8 @@ impl Commands {
             OUTPUT_MAX_BYTES >> 21
         );
         let notes =
-            (lost_bytes > 0).then_some(lost).into_iter().chain(lock(&self.unreported).take()).collect();
-        let mut table = lock(&self.table);
+            (lost_bytes > 0).then_some(lost).into_iter().chain(self.unreported.lock().take()).collect();
+        let mut table = self.table.lock();
         table.running.remove(&id);
         table.ended.insert(id, Outcome { ending, output, notes, is_broken: false });
         self.one_ended.notify_all();
@@ -307,7 +312,7 @@ impl Running {
     fn watch(&self) {
         let began = Instant::now();
         while self.read_output() {
-            if began.elapsed().as_secs() >= self.seconds.into() && lock(&self.output).is_some() {
+            if began.elapsed().as_secs() >= self.seconds.into() && self.output.lock().is_some() {
                 let why = format!("it reached its time limit of {} s", self.seconds);
                 self.stop(why, |census| census.members(&self.family));
             }
@@ -317,7 +322,7 @@ impl Running {
 
     fn stop(&self, why: String, choose: impl Fn(&Census) -> BTreeSet<i32>) {
         // This is held throughout, so that the command is not reported as ended while some of it lives.
-        let mut because = lock(&self.stopped_because);
+        let mut because = self.stopped_because.lock();
         because.get_or_insert(why);
         processes::kill_all(choose);
     }
@@ -329,7 +334,7 @@ impl Running {
 
     /// Takes what is in the pipe now, without waiting. Gives whether more can come.
     fn read_output(&self) -> bool {
-        let (mut output, mut buffer, mut taken) = (lock(&self.output), [0; 64 << 10], 0);
+        let (mut output, mut buffer, mut taken) = (self.output.lock(), [0; 64 << 10], 0);
         while taken < PIPE_MAX_BYTES && self.has_output_within(Duration::ZERO) {
             match (&self.pipe).read(&mut buffer) {
                 Ok(0) | Err(_) => return false,

@@ -8,8 +8,10 @@ mod processes;
 mod start;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use self::commands::{Commands, Outcome};
 use self::disk::Disk;
@@ -33,7 +35,7 @@ impl Server {
     }
 
     fn call(&self, body: &[u8]) -> Result<Vec<u8>, serde_json::Error> {
-        *lock(&self.last_call) = Instant::now();
+        *self.last_call.lock() = Instant::now();
         let (request, bytes) = wire::decode(body)?;
         let done = || (Answer::Done, Vec::new());
         let wait = |wait_ms: u64| Duration::from_millis(wait_ms.min(WAIT_MAX_MS));
@@ -49,15 +51,15 @@ impl Server {
                 done()
             }
             Request::Write(pieces) => {
-                lock(&self.disk).write(&pieces, bytes);
+                self.disk.lock().write(&pieces, bytes);
                 done()
             }
             Request::Read(pieces) => {
-                let (were_read, bytes) = lock(&self.disk).read(&pieces);
+                let (were_read, bytes) = self.disk.lock().read(&pieces);
                 (Answer::Pieces(were_read), bytes)
             }
             Request::Saved { at_ms, written, removed } => {
-                lock(&self.disk).saved(at_ms, written, &removed);
+                self.disk.lock().saved(at_ms, written, &removed);
                 done()
             }
         };
@@ -65,11 +67,11 @@ impl Server {
     }
 
     fn run(&self, command: Command, listing: &Listing, wait: Duration) -> (Answer, Vec<u8>) {
-        if let Some(unready) = lock(&self.disk).update(&command.id, listing) {
+        if let Some(unready) = self.disk.lock().update(&command.id, listing) {
             return (unready, Vec::new());
         }
         let Some(outcome) = self.commands.run(command, wait) else { return (Answer::Running, Vec::new()) };
-        let mut disk = lock(&self.disk);
+        let mut disk = self.disk.lock();
         // The changes are to be measured from the caller's listing, and another caller may have moved on from it.
         if let Some(stale) = disk.staleness(listing) {
             return (stale, Vec::new());
@@ -78,8 +80,4 @@ impl Server {
         let (written, removed) = disk.changes(&mut notes);
         (Answer::Ended(Ended { ending, notes, written, removed, is_broken }), output)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

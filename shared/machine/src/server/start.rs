@@ -12,7 +12,7 @@ use std::{fs, io, thread};
 
 use rustix::process::{self, DumpableBehavior};
 
-use super::{Commands, Server, http, lock};
+use super::{Commands, Server, http};
 
 const USAGE: &str =
     "give --listen ADDRESS or --listen stdout, and perhaps --root DIR, --user UID or --idle-seconds N";
@@ -114,7 +114,7 @@ fn restart_as(root: &Path, user: u32) -> io::Result<()> {
 
 fn exit_when_idle(server: &Arc<Server>, limit: Duration) {
     loop {
-        let idle = lock(&server.last_call).elapsed();
+        let idle = server.last_call.lock().elapsed();
         match limit.checked_sub(idle) {
             Some(left) => thread::sleep(left),
             None => std::process::exit(0),

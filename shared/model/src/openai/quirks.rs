@@ -1,7 +1,8 @@
 //! How servers differ from OpenAI's protocol, and how each difference is detected.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Quirk {
@@ -121,7 +122,7 @@ impl KnownQuirks {
     pub(super) fn of(&self, model: &str) -> Quirks {
         let known =
             Quirks::found_in(&format!("{} {model}", self.host).to_lowercase(), |detector| detector.known);
-        let learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner).get(model).copied();
+        let learnt = self.learnt.lock().get(model).copied();
         Quirks(known.0 | learnt.unwrap_or_default().0)
     }
 
@@ -130,7 +131,7 @@ impl KnownQuirks {
     }
 
     pub(super) fn add(&self, model: &str, quirks: Quirks) {
-        let mut learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut learnt = self.learnt.lock();
         learnt.entry(model.to_owned()).or_default().0 |= quirks.0;
     }
 }

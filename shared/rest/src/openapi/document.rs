@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -46,7 +46,7 @@ impl Document {
             true => "is not an OpenAPI description".to_owned(),
             false => format!("is not valid JSON: {error}"),
         })?;
-        document.indexes.lock().unwrap_or_else(PoisonError::into_inner).insert(0, index);
+        document.indexes.lock().insert(0, index);
         Ok(document)
     }
 
@@ -60,7 +60,7 @@ impl Document {
 
     /// Follows a JSON pointer, such as `/components/schemas/Pet`.
     pub(super) fn find(&self, pointer: &str) -> Option<Node<'_>> {
-        let mut indexes = self.indexes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut indexes = self.indexes.lock();
         pointer.strip_prefix('/')?.split('/').try_fold(self.root(), |node, step| {
             if node.text.starts_with('[') {
                 return node.items().get(step.parse::<usize>().ok()?).copied();

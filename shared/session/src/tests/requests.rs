@@ -114,7 +114,7 @@ fn one_link_serves_every_call_that_needs_the_account() {
         needs_sign_in(&mut world, &session, id);
     }
     assert_eq!(world.requests().len(), 1);
-    for id in ["b", "a", "c"] {
+    for id in ["b", "a", "c", "b"] {
         world.click(ANA, &RequestId::new(id), Choice::Approve);
     }
     assert_eq!((world.runs.len(), world.closings().len(), world.requests().len()), (6, 1, 1));

@@ -27,8 +27,8 @@ use std::sync::Arc;
 use threadline_agent::Agent;
 use threadline_channel::Channels;
 use threadline_channel::calls::Page;
-use threadline_ports::{PortError, Table};
-use threadline_protocol::{Answer, Attachment, Note, RequestId, SessionId};
+use threadline_ports::{Key, PortError, Table};
+use threadline_protocol::{Answer, Attachment, InputKey, Note, RequestId, SessionId};
 
 use self::connections::Connections;
 use self::results::Results;
@@ -129,12 +129,16 @@ impl Toolkit {
     }
 
     /// Puts a message's files in the workspace, where [`Toolkit::attachment_path`] says. A repeat is harmless.
+    ///
+    /// Nothing is written once the item `fence` exists. A runner names its journal's next entry, so that it cannot
+    /// put back what a runner that has replaced it removes.
     pub async fn attach(
         services: &Services,
         workspace: &SessionId,
         files: &[Attachment],
+        fence: Key<'_>,
     ) -> Result<(), PortError> {
-        workspace::attach(services, workspace, files).await
+        workspace::attach(services, workspace, files, fence).await
     }
 
     /// Says where a file will be. It is `None` when this agent has no tool that could read it there.
@@ -142,10 +146,15 @@ impl Toolkit {
         self.results.has_use_for_files().then_some(workspace::attachment_path)
     }
 
-    /// Empties a workspace, and forgets a task's remote agent. The blobs under the session's prefix are the runner's to delete.
-    pub async fn clear_workspace(table: &Table, workspace: &SessionId) -> Result<(), PortError> {
+    /// Empties a workspace, and forgets a task's remote agent. The blobs under the session's prefix are the
+    /// runner's to delete. A file that was added after the item `fence` was written stays.
+    pub async fn clear_workspace(
+        table: &Table,
+        workspace: &SessionId,
+        fence: Option<Key<'_>>,
+    ) -> Result<(), PortError> {
         a2a::forget(table, workspace).await?;
-        workspace::clear(table, workspace).await
+        workspace::clear(table, workspace, fence).await
     }
 
     /// Deletes what a task's session knows of the remote agent that it called.
@@ -154,11 +163,11 @@ impl Toolkit {
     }
 
     /// `GET /oauth/connection`: gives the page to show. `submit` is handed an answer for each request that the
-    /// sign-in settles, with its root session, and may be handed it again.
+    /// sign-in settles, with its root session and its key, and may be handed it again.
     pub async fn finish_sign_in<F: Future<Output = Result<(), PortError>>>(
         services: &Services,
         query: &str,
-        submit: impl Fn((SessionId, Answer)) -> F,
+        submit: impl Fn((SessionId, Answer, InputKey)) -> F,
     ) -> Result<Page, PortError> {
         connections::finish_sign_in(services, query, submit).await
     }

@@ -2,8 +2,7 @@ mod language;
 mod limits;
 mod replay;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use parking_lot::{Mutex, MutexGuard};
 use threadline_protocol::{ProgramCall, ProgramResult, ProgramStart, ProgramState, Timestamp};
 
 use crate::{Engine, Limits};
@@ -13,7 +12,7 @@ const START: Timestamp = Timestamp(1_800_000_000_000);
 /// Memory is measured for the whole process, so one test's programs must not run beside another's.
 fn alone() -> MutexGuard<'static, ()> {
     static ALONE: Mutex<()> = Mutex::new(());
-    ALONE.lock().unwrap_or_else(PoisonError::into_inner)
+    ALONE.lock()
 }
 
 fn engine(source: &str, limits: Limits) -> Engine {

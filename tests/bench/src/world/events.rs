@@ -13,7 +13,7 @@ pub(super) const BOT: &str = "B0BENCH";
 pub(super) const APP: &str = "A0BENCH";
 pub(super) const TEAM: &str = "T0BENCH";
 
-pub(super) fn unix_secs() -> u64 {
+pub(crate) fn unix_secs() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 

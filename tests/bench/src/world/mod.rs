@@ -12,7 +12,7 @@ mod tools;
 
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -21,11 +21,14 @@ use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{any, get, post};
 use axum::serve::ListenerExt;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
-pub(crate) use self::events::{BOT_USER, CHANNEL, PERSON, SIGNING_SECRET, envelope, signed_headers};
+pub(crate) use self::events::{
+    BOT_USER, CHANNEL, PERSON, SIGNING_SECRET, envelope, signed_headers, unix_secs,
+};
 pub(crate) use self::job::{Job, Progress, Script};
 
 /// Stops accepting connections when dropped.
@@ -90,7 +93,7 @@ impl World {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub(crate) fn next_id(&self) -> u64 {
@@ -102,7 +105,7 @@ impl World {
     /// All have one length, so they sort as text.
     pub(crate) fn next_ts(&self) -> String {
         let id = self.next_id();
-        format!("{}.{:06}", events::unix_secs() + id / 1_000_000, id % 1_000_000)
+        format!("{}.{:06}", unix_secs() + id / 1_000_000, id % 1_000_000)
     }
 
     /// `place` is where the answer belongs: a thread's root `ts`, or a chat's id.

@@ -1,15 +1,14 @@
 //! A server on a loopback port, which answers from the input under test.
 
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::response::Response;
 use axum::serve::ListenerExt;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
-
-use crate::world::lock;
 
 pub(super) struct Loopback {
     pub(super) runtime: Runtime,
@@ -26,14 +25,14 @@ impl Loopback {
         let url = format!("http://{}/", listener.local_addr().expect("it has an address"));
         let input = Arc::new(Mutex::new(Vec::new()));
         let served = input.clone();
-        let handle = move |request| std::future::ready(respond(&lock(&served), request));
+        let handle = move |request| std::future::ready(respond(&served.lock(), request));
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         runtime.spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
         Self { runtime, url, input }
     }
 
     pub(super) fn serving<T>(&self, input: &[u8], client: impl Future<Output = T>) -> T {
-        input.clone_into(&mut lock(&self.input));
+        input.clone_into(&mut self.input.lock());
         self.runtime.block_on(client)
     }
 }

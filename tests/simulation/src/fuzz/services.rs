@@ -3,6 +3,7 @@
 use std::future::ready;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::json;
 use threadline_agent::Agent;
 use threadline_local::channels::{CHANNELS, SETTINGS};
@@ -66,9 +67,9 @@ fn answering(input: &[u8]) -> Transport {
     let lines: Vec<_> = input.split(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect();
     let statuses =
         [200, [200, 200, 200, 400, 401, 503][input.len() % 6]].into_iter().chain(std::iter::repeat(200));
-    let answers = std::sync::Mutex::new(statuses.zip(lines));
+    let answers = Mutex::new(statuses.zip(lines));
     Arc::new(move |_| {
-        let (status, body) = crate::world::lock(&answers).next().unwrap_or((404, Vec::new()));
+        let (status, body) = answers.lock().next().unwrap_or((404, Vec::new()));
         let response = http::Response::builder().status(status).body(body).expect("the response is valid");
         Box::pin(ready(response.into()))
     })

@@ -7,10 +7,11 @@ mod cast;
 mod recording;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use parking_lot::Mutex;
 use threadline_agent::Agent;
 use threadline_local::channels::SETTINGS;
 use threadline_local::{Runtime, RuntimeOptions};
@@ -24,7 +25,7 @@ use self::cast::{JOBS, NOTE};
 use self::recording::{Moment, Recording};
 use crate::lambda::Lambda;
 use crate::process::Process;
-use crate::world::{Trace, World, lock};
+use crate::world::{Trace, World};
 use crate::{checks, run};
 
 const RELEASED: [u32; 2] = [1, 2];
@@ -155,7 +156,7 @@ async fn record_this_format() {
     let (slack, local) = open(data.path(), Duration::ZERO);
     let heard = recording.clone();
     let options = RuntimeOptions {
-        turn: cast::extensions(move |tool| lock(&heard).runs.push(tool.to_owned())),
+        turn: cast::extensions(move |tool| heard.lock().runs.push(tool.to_owned())),
         transport: Some(slack.transport()),
         ..RuntimeOptions::new(agent(), local.clone(), slack.settings().into_iter().collect())
     };
@@ -168,7 +169,7 @@ async fn record_this_format() {
     }
     let (watcher, folder) = (recording.clone(), data.path().to_owned());
     local.probe.set_hook(move |_| {
-        lock(&watcher).add_moment(&folder);
+        watcher.lock().add_moment(&folder);
         Verdict::default()
     });
     let _runtime = Runtime::start(options).await.unwrap();
@@ -179,5 +180,5 @@ async fn record_this_format() {
     let answers =
         slack.all_messages().into_iter().filter(|message| message.visible_text().starts_with("FINAL"));
     assert_eq!(answers.count(), JOBS.len());
-    lock(&recording).save(&path_of(wire::VERSION));
+    recording.lock().save(&path_of(wire::VERSION));
 }

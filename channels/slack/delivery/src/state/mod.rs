@@ -5,13 +5,11 @@ mod cards;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use threadline_channel::delivery::{
     ApiError, Batch, ChannelState, Failures, Ledger, NewBatch, Threads, read_state,
 };
 use threadline_ports::{Expect, PortError, Table};
-use threadline_protocol::wire::DecodeError;
-use threadline_protocol::{MessageId, Origin, SessionId, Timestamp, TurnInfo, wire};
+use threadline_protocol::{MessageId, Origin, SessionId, Timestamp, TurnInfo};
 use threadline_slack::address::{Address, Thread};
 use threadline_slack::reading::Ts;
 
@@ -106,14 +104,6 @@ fn is_ts(message: &MessageId) -> bool {
 }
 
 impl ChannelState for SlackState {
-    fn load(&mut self, encoded: &str) -> Result<(), DecodeError> {
-        wire::decode(encoded).map(|stored| *self = stored)
-    }
-
-    fn to_json(&self) -> Value {
-        json!(self)
-    }
-
     fn turn_started(&mut self, turn: &TurnInfo) {
         let has_message = is_ts(&turn.message) && turn.origin != Origin::Proactive;
         if self.title == Title::Undecided {

@@ -21,8 +21,7 @@ use threadline_channel::request::RequestSummary;
 use threadline_channel::wording;
 use threadline_ports::Expiring;
 use threadline_protocol::text::clip;
-use threadline_protocol::wire::DecodeError;
-use threadline_protocol::{NoticeKind, Principal, Request, RequestOutcome, Status, wire};
+use threadline_protocol::{NoticeKind, Principal, Request, RequestOutcome, Status};
 use threadline_telegram::{Address, MESSAGE_MAX_UTF16, TurnControl, markdown, split, user_of};
 
 use crate::api;
@@ -49,15 +48,7 @@ pub(crate) struct ChatState {
     moved_to_chat: Option<i64>,
 }
 
-impl ChannelState for ChatState {
-    fn load(&mut self, encoded: &str) -> Result<(), DecodeError> {
-        wire::decode(encoded).map(|stored| *self = stored)
-    }
-
-    fn to_json(&self) -> Value {
-        json!(self)
-    }
-}
+impl ChannelState for ChatState {}
 
 type ChatBatch = Batch<ChatState>;
 

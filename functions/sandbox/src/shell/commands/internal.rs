@@ -3,7 +3,6 @@
 use super::{Failure, Invocation};
 use crate::shell::files::LineReader;
 use crate::shell::layout;
-use crate::shell::limits::lock;
 
 /// Takes its input for a `while read` loop, and prints the number of the reader.
 pub(in crate::shell) const OPEN_LINES: &str = "__lines";
@@ -11,7 +10,7 @@ pub(in crate::shell) const OPEN_LINES: &str = "__lines";
 pub(in crate::shell) const COUNT_FILE: &str = "__wc";
 
 pub(super) async fn open_lines(command: &mut Invocation<'_>) -> Result<i32, Failure> {
-    let mut readers = lock(&command.call.line_readers);
+    let mut readers = command.call.line_readers.lock();
     readers.push(LineReader { input: command.stdin.to_vec(), position: 0, raw: !command.args.is_empty() });
     command.println(readers.len() - 1);
     Ok(0)

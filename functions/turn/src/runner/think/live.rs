@@ -1,8 +1,9 @@
 //! A response while it streams in, as the thread may see it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use threadline_model::Delta;
 use threadline_protocol::text;
 use tokio::sync::Notify;
@@ -62,7 +63,7 @@ impl Live {
     }
 
     pub(in crate::runner) fn so_far(&self) -> MutexGuard<'_, SoFar> {
-        self.so_far.lock().unwrap_or_else(PoisonError::into_inner)
+        self.so_far.lock()
     }
 
     pub(super) fn take(&self, delta: Delta<'_>) {

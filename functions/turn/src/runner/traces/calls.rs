@@ -1,7 +1,8 @@
 //! The spans of model calls and tool calls.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use threadline_agent::{Agent, Provider};
 use threadline_model::{ModelError, ModelErrorKind, ModelRequest};
 use threadline_ports::Clock;
@@ -87,7 +88,7 @@ impl CallSpans {
 
 impl CallSpan {
     pub(crate) fn reported(&self, usage: Usage) {
-        *self.usage.lock().unwrap_or_else(PoisonError::into_inner) = Some(usage);
+        *self.usage.lock() = Some(usage);
     }
 
     pub(crate) fn answered(mut self, outcome: &Result<Completion, ModelError>) {
@@ -137,7 +138,7 @@ impl Drop for CallSpan {
         if !self.has_outcome {
             self.span.set("threadline.outcome", "cancelled");
         }
-        if let Some(usage) = *self.usage.get_mut().unwrap_or_else(PoisonError::into_inner) {
+        if let Some(usage) = *self.usage.get_mut() {
             self.span
                 .set("gen_ai.usage.input_tokens", usage.input_tokens)
                 .set("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens)

@@ -1,9 +1,10 @@
 //! Requests to one remote agent. Its card is a stranger's text, and decides nothing about where credentials go.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use reqwest::{RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -111,7 +112,7 @@ impl Client<'_> {
     }
 
     pub(super) async fn card(&self) -> Result<Arc<Card>, Trouble> {
-        let kept = || self.peer.card.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = || self.peer.card.lock();
         let fresh = kept().clone().filter(|(at, _)| self.now < *at + CARD_FRESH_FOR);
         if let Some((_, card)) = fresh {
             return Ok(card);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use threadline_channel::calls::Page;
 use threadline_ports::PortError;
-use threadline_protocol::{Answer, Choice, SessionId};
+use threadline_protocol::{Answer, Choice, InputKey, RequestId, SessionId};
 use url::form_urlencoded;
 
 use super::account::Account;
@@ -20,16 +20,19 @@ fn page(status: u16, text: String) -> Page {
     Page { status, text, location: None, set_cookie: None }
 }
 
-fn answer(pending: &Pending, choice: Choice) -> (SessionId, Answer) {
+/// `through` is the request whose link was opened. Another request's link can answer this one before its session
+/// has opened it, and must then not have used up the key of its own link's answer.
+fn answer(pending: &Pending, choice: Choice, through: &RequestId) -> (SessionId, Answer, InputKey) {
     let (request, by) = (pending.request.clone(), pending.principal.clone());
-    (pending.session.clone(), Answer { request, by, choice, reply_to: None })
+    let key = InputKey::new(format!("sign-in:{request}:{through}"));
+    (pending.session.clone(), Answer { request, by, choice, reply_to: None }, key)
 }
 
 /// The link goes only once its turn has the answer, so after a failure at any step it can be opened again.
 pub(in crate::builtin) async fn finish<F: Future<Output = Result<(), PortError>>>(
     services: &Services,
     query: &str,
-    submit: impl Fn((SessionId, Answer)) -> F,
+    submit: impl Fn((SessionId, Answer, InputKey)) -> F,
 ) -> Result<Page, PortError> {
     let query: Query<'_> = form_urlencoded::parse(query.trim_start_matches('?').as_bytes()).collect();
     let state = query.get("state").map_or("", AsRef::as_ref);
@@ -64,7 +67,7 @@ pub(in crate::builtin) async fn finish<F: Future<Output = Result<(), PortError>>
             }
         }
     };
-    submit(answer(&link.pending, choice)).await?;
+    submit(answer(&link.pending, choice, &link.pending.request)).await?;
     link.delete(services).await?;
     Ok(page(200, format!("{service} {how}. You can close this page.")))
 }
@@ -91,7 +94,7 @@ async fn decide(services: &Services, pending: &Pending, query: &Query<'_>) -> Re
 async fn answer_other_requests<F: Future<Output = Result<(), PortError>>>(
     services: &Services,
     used: &Pending,
-    submit: impl Fn((SessionId, Answer)) -> F,
+    submit: impl Fn((SessionId, Answer, InputKey)) -> F,
 ) -> Result<(), PortError> {
     let mut answered = HashSet::from([used.request.clone()]);
     for mut link in StoredLink::all_for(services, &used.account).await? {
@@ -104,7 +107,7 @@ async fn answer_other_requests<F: Future<Output = Result<(), PortError>>>(
         let is_new = answered.insert(request.clone());
         link.mark_superseded(services).await?;
         if is_new {
-            submit(answer(&link.pending, Choice::Approve)).await?;
+            submit(answer(&link.pending, Choice::Approve, &used.request)).await?;
         }
     }
     Ok(())

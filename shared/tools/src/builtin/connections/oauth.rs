@@ -57,11 +57,9 @@ impl OAuthHttpClient for Reach {
             *request.timeout_mut() = Some(REQUEST_TIMEOUT);
             let client = self.client_for(request.url())?;
             let response = client.execute(request).await.map_err(threadline_net::describe)?;
-            let mut whole = http::Response::new(Vec::new());
-            (*whole.status_mut(), *whole.headers_mut()) = (response.status(), response.headers().clone());
-            let body = threadline_net::read_body(response, RESPONSE_MAX_BYTES).await;
-            *whole.body_mut() = body.map_err(threadline_net::describe)?.bytes.into();
-            Ok::<_, OAuthHttpClientError>(whole)
+            let whole = threadline_net::read_response(response, RESPONSE_MAX_BYTES).await;
+            let whole = whole.map_err(threadline_net::describe)?.ok_or("the response is too large")?;
+            Ok::<_, OAuthHttpClientError>(whole.map(Vec::from))
         })
     }
 }

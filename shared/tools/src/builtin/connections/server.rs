@@ -1,10 +1,11 @@
 //! One connection: whose credential a request carries, and the tool lists that are remembered.
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lru::LruCache;
+use parking_lot::Mutex;
 use secrecy::SecretString;
 use serde_json::{Map, Value};
 use threadline_agent::Connection;
@@ -96,7 +97,7 @@ impl Server {
     }
 
     fn slot(&self, owner: Option<&Principal>) -> Slot {
-        let mut listings = self.listings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut listings = self.listings.lock();
         listings.get_or_insert(owner.cloned(), Slot::default).clone()
     }
 
@@ -275,10 +276,7 @@ impl Server {
             Unavailable::Failed(error) => error,
             Unavailable::SignIn(refusal) => {
                 // The person may sign in to another account, whose tools differ.
-                self.listings
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .pop(&Some(context.caller().clone()));
+                self.listings.lock().pop(&Some(context.caller().clone()));
                 let asking = async {
                     let loaded = match &self.api {
                         Some(api) => Some(api.get(&self.config).await?),

@@ -4,10 +4,11 @@
 //! calls share one. No two people or conversations do.
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use lru::LruCache;
+use parking_lot::Mutex;
 use threadline_protocol::{Principal, SessionId};
 use tokio::task::JoinSet;
 use url::Url;
@@ -58,7 +59,7 @@ impl Sessions {
 
     fn slot(&self, context: &ToolContext) -> Slot {
         let key = (context.session().clone(), context.caller().clone());
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(key, Slot::default).clone()
+        self.0.lock().get_or_insert(key, Slot::default).clone()
     }
 }
 

@@ -17,13 +17,14 @@ mod write;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use threadline_agent::Agent;
-use threadline_ports::PortError;
+use threadline_ports::{Key, PortError, Query, Table};
 use threadline_protocol::{Attachment, SessionId, digest};
 pub(super) use threadline_workspace::SKILLS_FOLDER;
 use threadline_workspace::{Changes, Content, HOME, KNOWLEDGE_FOLDER, Tree};
@@ -116,7 +117,7 @@ impl Workspaces {
     }
 
     fn lock_for(&self, id: &SessionId) -> Arc<AsyncMutex<()>> {
-        let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut in_use = self.in_use.lock();
         in_use.retain(|_, lock| lock.strong_count() > 0);
         let lock = in_use.get(id).and_then(Weak::upgrade).unwrap_or_default();
         in_use.insert(id.clone(), Arc::downgrade(&lock));
@@ -311,12 +312,14 @@ pub(super) async fn attach(
     services: &Services,
     workspace: &SessionId,
     files: &[Attachment],
+    fence: Key<'_>,
 ) -> Result<(), PortError> {
-    let shared = Layer::shared();
-    let attach =
-        |file| shared.mount(&services.table, workspace, attachment_path(file), media::content_of(file));
-    let attaching: Vec<_> = files.iter().map(attach).collect();
-    futures::future::try_join_all(attaching).await.map(drop)
+    // One at a time, since transactions that check the same item conflict.
+    for file in files {
+        let (path, content) = (attachment_path(file), media::content_of(file));
+        Layer::shared().mount_before(fence, &services.table, workspace, path, content).await?;
+    }
+    Ok(())
 }
 
 impl Toolkit {
@@ -337,6 +340,17 @@ impl Toolkit {
     }
 }
 
-pub(super) async fn clear(table: &threadline_ports::Table, workspace: &SessionId) -> Result<(), PortError> {
-    table.delete_partition(&store::partition(workspace)).await
+pub(super) async fn clear(
+    table: &Table,
+    workspace: &SessionId,
+    fence: Option<Key<'_>>,
+) -> Result<(), PortError> {
+    let partition = store::partition(workspace);
+    let items = table.database.query(Query::of(&partition)).await?;
+    if let Some(fence) = fence
+        && table.database.get(fence).await?.is_some()
+    {
+        return Ok(());
+    }
+    table.delete(&partition, &Vec::from_iter(items.iter().filter_map(|item| item.text("sk")))).await
 }

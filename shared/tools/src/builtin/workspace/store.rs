@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use threadline_ports::{Expect, PortError, Stored, Table};
+use threadline_ports::{Expect, Key, PortError, Stored, Table};
 use threadline_protocol::{BlobKey, Principal, SessionId, digest};
 use threadline_workspace::{Changes, Content, Kind, Node};
 
@@ -69,6 +69,19 @@ impl Layer {
             .put((&partition(workspace), &self.key(path.as_ref())), &node, None, Expect::Absent)
             .await
             .map(drop)
+    }
+
+    /// As [`mount`](Self::mount), unless the item `fence` exists by the time that the write arrives.
+    pub(super) async fn mount_before(
+        &self,
+        fence: Key<'_>,
+        table: &Table,
+        workspace: &SessionId,
+        path: String,
+        file: Content,
+    ) -> Result<(), PortError> {
+        let node = Node::new(Kind::File(file), table.clock.now());
+        table.add_unless((&partition(workspace), &self.key(path.as_ref())), &node, fence).await.map(drop)
     }
 }
 

@@ -2,7 +2,9 @@ use std::sync::{Arc, OnceLock};
 
 use threadline_channel::calls::Page;
 use threadline_local_ports::{Fault, Verdict};
-use threadline_protocol::{Answer, Choice, Need, Principal, RequestId, Response, SessionId, SignIn, TaskId};
+use threadline_protocol::{
+    Answer, Choice, InputKey, Need, Principal, RequestId, Response, SessionId, SignIn, TaskId,
+};
 
 use super::*;
 use crate::{Invocation, Toolkit};
@@ -30,7 +32,7 @@ impl Rig {
         prompt(self.list_issues(call).await).1.url
     }
 
-    pub(super) async fn callback(&self, query: &str) -> (Page, Vec<(SessionId, Answer)>) {
+    pub(super) async fn callback(&self, query: &str) -> (Page, Vec<(SessionId, Answer, InputKey)>) {
         let answers = std::cell::RefCell::new(Vec::new());
         let submit = |answer| {
             answers.borrow_mut().push(answer);
@@ -66,7 +68,10 @@ async fn a_call_parks_for_sign_in_and_goes_on_after_the_callback() {
         let (page, answer) = rig.other_process().callback(&fake.consent(&sign_in.url, "Ana")).await;
         assert_has(page.text, "Linear is connected");
         let approved = Answer { request, by: ana().caller, choice: Choice::Approve, reply_to: None };
-        assert_eq!(answer, [(ana().session, approved)]);
+        assert_eq!(
+            Vec::from_iter(answer.into_iter().map(|(session, answer, _)| (session, answer))),
+            [(ana().session, approved)]
+        );
         let resumed = Invocation { responses: vec![Response::SignedIn], ..task };
         assert_has(rig.list_issues(&resumed).await.unwrap(), "for Ana");
     }
@@ -244,11 +249,17 @@ async fn one_sign_in_answers_all_of_that_persons_requests_and_ends_their_links()
     }
     let bens = rig.link(&by("UBEN", "C1", "100.1")).await;
     let (_, answers) = rig.callback(&fake.consent(&links[1], "Ana")).await;
+    let keys: Vec<_> = answers.iter().map(|(.., key)| key.clone()).collect();
     let answers: Vec<_> =
-        answers.into_iter().map(|(session, answer)| (session, answer.request, answer.choice)).collect();
+        answers.into_iter().map(|(session, answer, _)| (session, answer.request, answer.choice)).collect();
     assert!(answers.len() == 4 && expected.iter().all(|answer| answers.contains(answer)), "{answers:?}");
 
-    assert_has(rig.callback(&fake.consent(&links[0], "Someone else")).await.0.text, "connected already");
+    // The first answer may have come before its request was open, so this one must not count as its copy.
+    let (page, again) = rig.callback(&fake.consent(&links[0], "Someone else")).await;
+    assert_has(page.text, "connected already");
+    assert!(
+        matches!(&again[..], [(_, answer, key)] if answer.request == expected[0].1 && !keys.contains(key))
+    );
     assert_has(rig.list_issues(&ana()).await.unwrap(), "for Ana");
     assert_has(rig.callback(&fake.consent(&bens, "Ben")).await.0.text, "is connected");
 }
