@@ -159,7 +159,7 @@ pub(crate) fn without_post(entry: &mut UserEntry, deleted: &MessageId, files: &[
     // Nobody can tell which of a summary's words came from the message, nor which block is whose once a
     // provider's refusal has taken one away.
     if blocks.iter().filter(|(_, id, _)| id.is_some()).count() != entry.sources.len() {
-        entry.text = context(if entry.text.starts_with("<summary") { DELETED_SUMMARY } else { DELETED });
+        entry.text = context(if is_summary(entry) { DELETED_SUMMARY } else { DELETED });
         return entry.sources.clear();
     }
     let kept = blocks.into_iter().filter_map(|(_, id, block)| match id {
@@ -212,6 +212,10 @@ pub(crate) fn skill(call: &ToolCall, result: &ToolResult) -> UserEntry {
         owner: result.owner.clone(),
         ..UserEntry::text(text)
     }
+}
+
+pub(crate) fn is_summary(entry: &UserEntry) -> bool {
+    entry.text.starts_with("<summary")
 }
 
 pub(crate) fn is_skill(entry: &UserEntry) -> bool {

@@ -72,7 +72,8 @@ fn is_assignment(input: &Input) -> bool {
 
 impl TurnScope<'_> {
     /// A remote agent's one tool has the agent's own name.
-    pub(crate) fn relay(&mut self, input: Value) {
+    pub(crate) fn relay(&mut self, mut input: Value) {
+        input["seq"] = json!(self.session.next_seq());
         let lineage = self.turn.caller.lineage.as_ref();
         let name = lineage.and_then(|lineage| lineage.agent_path.last()).cloned().unwrap_or_default();
         self.open_task_call(name, input).is_relay = true;

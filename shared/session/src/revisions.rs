@@ -186,9 +186,19 @@ impl Session {
                 entry.text = prompt::context(prompt::DELETED_WORK);
             }
         };
-        self.revise_held(|_| true, blank);
+        let is_at_hand = |entry: &Entry| match entry {
+            Entry::Assistant(parts) => history::calls(parts).any(|it| it.id == call),
+            Entry::User(entry) => prompt::is_late_result_of(entry, &call),
+            Entry::Results(_) => false,
+        };
+        let is_held = self.revise_held(|entry| prompt::is_late_result_of(entry, &call), blank);
+        let is_summarised = !is_held && !entries.iter().any(is_at_hand);
         for entry in entries {
             match entry {
+                // A summary names only the messages that it replaced, and this one was a call's result.
+                Entry::User(entry) if is_summarised && prompt::is_summary(entry) => {
+                    entry.sources.push(id.to_string());
+                }
                 Entry::User(entry) => blank(entry),
                 Entry::Results(results) => {
                     let answered = results.iter_mut().filter(|result| result.call == call);

@@ -40,6 +40,8 @@ pub enum Fault {
     GoStale,
     /// So they do, and the caller dies while its request takes long to arrive.
     DieStale,
+    /// So they do, and its request takes long to arrive. It is only ever planted.
+    SlowStale,
     /// Throttled or failed, with no effect.
     Refuse,
     /// Refused, as every call of this service is for a while.

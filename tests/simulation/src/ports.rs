@@ -54,8 +54,13 @@ impl<T: Clone + Send + Sync + 'static> Via<T> {
 impl Queue for Via<Arc<LocalQueue>> {
     async fn send(&self, message: Outgoing) -> Result<(), PortError> {
         let describe = || format!("send to {}: {:.900}", self.1.spec.name, message.body);
-        self.call(Service::Sqs, describe, &message, |queue, message| async move { queue.send(message).await })
-            .await
+        let planted = outlasts_its_sender(&self.0.world, message.body.contains("\"received\""));
+        let (queue, sent) = (self.1.clone(), message.clone());
+        let send = move || {
+            let (queue, message) = (queue.clone(), sent.clone());
+            async move { queue.send(message).await }
+        };
+        self.0.call_meeting(planted, Service::Sqs, describe, send).await?
     }
 
     async fn change_visibility(&self, receipt: &str, hidden_for: Duration) -> Result<(), PortError> {
@@ -148,7 +153,9 @@ impl HttpConnector for Via<SharedHttpConnector> {
                     }
                 })
             };
-            let planted = late_attachment(&process.world, &request);
+            let planted =
+                outlasts_its_sender(&process.world, stored::body_has(&request, "\"ConditionCheck\""))
+                    .or_else(|| overtaken_look(&process.world, &request));
             let answer = process
                 .call_meeting(planted, Service::DynamoDb, || describe_table_call(&request), send)
                 .await;
@@ -165,11 +172,17 @@ impl HttpConnector for Via<SharedHttpConnector> {
     }
 }
 
-/// Left to the weather, a write outlasts both its runner and its file's removal once in a thousand runs.
-fn late_attachment(world: &World, request: &HttpRequest) -> Option<Fault> {
-    let is_stormy = world.features.has_second_thoughts && world.state().weather.rate > 0.0;
-    (is_stormy && stored::body_has(request, "\"ConditionCheck\"") && world.chance(0.3))
-        .then_some(Fault::DieStale)
+/// For a status or an attachment. Left to the weather, one arrives after its removal once in a thousand runs.
+fn outlasts_its_sender(world: &World, is_chosen: bool) -> Option<Fault> {
+    let is_stormy = world.features.has_late_arrivals && world.state().weather.rate > 0.0;
+    (is_chosen && is_stormy && world.chance(0.3)).then_some(Fault::DieStale)
+}
+
+/// For a runner's read of how far a remote agent has got, or of which machine a command is for.
+fn overtaken_look(world: &World, request: &HttpRequest) -> Option<Fault> {
+    let has = |text| stored::body_has(request, text);
+    let is_read = (has("\"remote#") || has("\"machine#")) && has("\"ConsistentRead\"") && has("\"Key\"");
+    (is_read && world.state().weather.rate > 0.0 && world.chance(0.1)).then_some(Fault::SlowStale)
 }
 
 fn note_stored(world: &World, session: SessionId, input: Input) {

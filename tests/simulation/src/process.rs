@@ -210,7 +210,7 @@ impl Process {
         let has_messages = matches!(*self.hold.lock(), Hold::Messages(..));
         let applies = |fault| {
             !self.is_spared.load(Ordering::Relaxed)
-                && (has_messages || !matches!(fault, Fault::GoStale | Fault::DieStale))
+                && (has_messages || !matches!(fault, Fault::GoStale | Fault::DieStale | Fault::SlowStale))
         };
         let fault = match planted.filter(|fault| applies(*fault)) {
             Some(fault) => Some(world.state().weather.count(service, fault)),
@@ -242,7 +242,7 @@ impl Process {
                 self.go_stale();
                 before = world.span(1..1_500);
             }
-            Some(Fault::DieStale) => {
+            Some(Fault::DieStale | Fault::SlowStale) => {
                 self.go_stale();
                 before = up_to(service.slowest_request());
             }

@@ -204,7 +204,7 @@ impl Scenario {
             World::new(Rng::with_seed(!self.seed), local, (slack, telegram), self.sabotage, trace);
         world.features.rotates_tokens = self.seed % 5 == 4;
         world.features.has_machines = world.features.has_files && self.seed % 3 == 1;
-        world.features.has_second_thoughts = world.features.has_files && self.seed % 3 == 2;
+        world.features.has_late_arrivals = world.features.has_files && self.seed % 3 == 2;
         world.features.has_caller = self.seed % 4 == 1;
         world.features.has_connection = [2, 3].contains(&(self.seed % 7));
         world.features.has_supplier = [3, 5].contains(&(self.seed % 7));

@@ -59,6 +59,10 @@ pub enum Sabotage {
     NoSecondLook,
     /// A runner that has been replaced can still attach a file.
     NoFence,
+    /// A replaced runner cannot tell that a remote agent has been sent a later message.
+    NoStepOrder,
+    /// A call that was given up before it had a machine cannot tell.
+    NoAbandonedMark,
 }
 
 impl Sabotage {
@@ -118,6 +122,10 @@ impl Sabotage {
                 let put = stored::put_of(body, JOURNAL_PREFIX)?.as_object_mut()?;
                 put.retain(|name, _| !name.contains("Expression"));
             }
+            Self::NoAbandonedMark => {
+                let put = stored::put_of(body, "abandoned#")?;
+                put["Item"]["sk"]["S"] = "elsewhere".into();
+            }
             Self::NoFence => *body.pointer_mut("/TransactItems/0/ConditionCheck/Key/sk/S")? = "never".into(),
             Self::NoCancel => disarm_input(body, |input| input == "cancel" || input.get("stop").is_some())?,
             Self::NoEdit => disarm_input(body, |input| input.get("edit").is_some())?,
@@ -125,6 +133,7 @@ impl Sabotage {
             Self::NoReset => disarm_input(body, |input| input == "reset")?,
             Self::NoCallback => disarm_input(body, |input| input.get("callback").is_some())?,
             Self::NoUnconfirmed => replace_in_value(body, "remote#", "\"unconfirmed\"", "\"unsent\"")?,
+            Self::NoStepOrder => replace_in_value(body, "remote#", "\"step\"", "\"ignored\"")?,
             Self::NoRefreshLease => {
                 replace_in_value(body, "accounts#", "\"leased_until\"", "\"leased_until\":0,\"ignored\"")?;
             }

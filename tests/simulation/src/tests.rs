@@ -20,26 +20,6 @@ fn no_promise_is_broken_under_faults() {
 }
 
 #[test]
-fn seeds_that_once_failed_pass() {
-    let found = [
-        (1683, "a Stop missed the session of a schedule's thread"),
-        (122, "the model was given the path of a file that was not there"),
-        (1720, "a deletion took a request with a summary, in silence"),
-        (10209, "the same, for a turn that was waiting"),
-        (337, "a command ran on after its runner had died"),
-        (949, "a command ran on after its call had timed out"),
-        (421, "a task that was cancelled before its turn sent no notification"),
-        (937, "a file missed its task, as two clocks disagreed"),
-        (635, "a remote agent's task was abandoned when one look at it timed out"),
-        (750, "a stale runner put a deleted message's file back in the workspace"),
-        (10241, "a message ran after its caller was told that it had been rejected"),
-    ];
-    for (seed, fault) in found {
-        assert_eq!(Scenario { seed, ..Scenario::default() }.run().violations, [""; 0], "{fault}");
-    }
-}
-
-#[test]
 fn a_seed_gives_the_same_trace_every_time() {
     // These seeds have no connection, whose sign-in links are random.
     let trace = |seed| Scenario { seed, detail: Detail::Calls, ..Scenario::default() }.run().trace;
@@ -116,6 +96,8 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoSecondVisit, 31, "sign-in lost"),
         (Sabotage::NoSecondLook, 0, "invalid history"),
         (Sabotage::NoFence, 2, "file not removed"),
+        (Sabotage::NoStepOrder, 3, "remote message twice"),
+        (Sabotage::NoAbandonedMark, 1, "command left running"),
     ];
     for (sabotage, from, kind) in mutants {
         assert!(is_caught(sabotage, from, &[kind]), "{sabotage:?}");

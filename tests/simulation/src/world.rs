@@ -59,8 +59,9 @@ pub(crate) struct Features {
     pub(crate) has_caller: bool,
     pub(crate) has_connection: bool,
     pub(crate) has_supplier: bool,
-    /// People often delete what they have just sent, and a runner is often replaced while it attaches a file.
-    pub(crate) has_second_thoughts: bool,
+    /// A status or an attachment often arrives long after its sender was replaced, and people often delete what
+    /// they have just sent.
+    pub(crate) has_late_arrivals: bool,
     /// How far each process's clock may be ahead of or behind those of the queues and the channels.
     pub(crate) skew: Duration,
 }
@@ -197,7 +198,7 @@ impl World {
             has_caller: false,
             has_connection: false,
             has_supplier: false,
-            has_second_thoughts: false,
+            has_late_arrivals: false,
             skew,
         };
         let guest = slack.add_guest("gus");

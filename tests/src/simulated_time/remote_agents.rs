@@ -192,6 +192,26 @@ async fn stop_cancels_the_task_even_while_the_message_is_on_its_way() {
 }
 
 #[tokio::test]
+async fn a_run_that_passes_its_time_limit_does_not_abandon_the_task() {
+    let peer = Peer::start().await;
+    peer.set("COMPLETED", "Refunded.");
+    peer.script().lists_tasks = true;
+    let agent = calling(&peer, "").await;
+    let held = peer.gate.acquire().await;
+    let thread = begin(&agent, "Refund it.").await;
+    agent.slack.wait_for_message(&thread, |message| message.text == "Done.").await;
+    while peer.messages().is_empty() {
+        tokio::task::yield_now().await;
+    }
+    // In one leap, so that the request's own timeout leaves the run no time to recover.
+    skip(&agent, 1, seconds(430)).await;
+    drop(held);
+    skip(&agent, 2, seconds(60)).await;
+    assert_has(&results(&agent), "Refunded.");
+    assert_eq!(peer.messages().len(), 1);
+}
+
+#[tokio::test]
 async fn a_cancel_waits_for_an_agent_that_is_down() {
     let peer = Peer::start().await;
     peer.set("INPUT_REQUIRED", "Which card?");

@@ -85,3 +85,37 @@ pub(crate) async fn claim(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use threadline_channel::delivery::Threads;
+    use threadline_local_ports::LocalPorts;
+    use threadline_ports::Clock;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_goes_by_its_runners_clock_when_deliverys_is_ahead() {
+        let table = LocalPorts::in_memory(Clock::simulated(Timestamp(9_000))).threads;
+        let store =
+            Store(Threads { table, session_lifetime: Duration::from_secs(60), leases_void_before: None });
+        let session = SessionId::new("a2a:partner:c");
+        for (name, sent_at) in [("during", 1_000), ("after", 3_000)] {
+            let (name, media_type, blob) = (name.to_owned(), String::new(), BlobKey::new(name));
+            let file = File {
+                name: name.clone(),
+                media_type,
+                comment: None,
+                size_bytes: 1,
+                blob,
+                sent_at: Timestamp(sent_at),
+            };
+            store.add(&session, UNCLAIMED, &name, 0, &Said::File(file)).await.unwrap();
+        }
+        claim(&store, &session, "task", Timestamp(2_000)).await.unwrap();
+        let claimed = store.entries(&session, "task").await.unwrap();
+        assert_eq!(Vec::from_iter(claimed.iter().map(|entry| entry.key.as_str())), ["during"]);
+    }
+}

@@ -176,6 +176,19 @@ fn a_deleted_answer_to_a_question_leaves_the_history_whether_or_not_its_turn_was
 }
 
 #[test]
+fn a_summary_that_holds_a_deleted_answer_is_removed() {
+    let mut world = World::calling(&[("ask", no_input())]);
+    world.post(message("2", ANA, "hunter2"));
+    world.model_says(&"word ".repeat(2000));
+    world.post(message("3", BEN, "Thanks."));
+    world.model_fails(ModelReaction::Compact);
+    world.finish(&root(), summary("Her password is hunter2."));
+    assert!(world.read().contains("hunter2"));
+    delete(&mut world, "2");
+    assert!(!world.read().contains("hunter2") && world.read().contains("It was removed"));
+}
+
+#[test]
 fn a_waiting_turn_is_told_too_when_a_removed_summary_held_its_request() {
     let mut world = World::new();
     world.post(message("1", ANA, "Count the stock."));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use threadline_simulator::ids;
 use threadline_slack::address::user_of;
+use threadline_slack::reading::Ts;
 
 use super::storage::{Committed, Turn};
 use crate::people::Conversation;
@@ -60,7 +61,12 @@ pub(super) fn take_effect(world: &World, committed: &Committed) {
                 let mut others =
                     committed.turns.iter().filter(|it| it.session == turn.session && it.id != turn.id);
                 let has_rival = others.any(|it| {
-                    it.began_at <= informed_to + skew && cancel.made_at <= it.ended_at + DOUBLE_CLICK
+                    // A message that still waited for its runner has a turn by the time the Stop is taken.
+                    let was_asked =
+                        Ts::parse(it.message.as_str()).is_some_and(|ts| ts.0 / 1000 <= cancel.made_at.0);
+                    let is_theirs = was_asked && it.caller == stop.by && it.stopped_by.is_some();
+                    (is_theirs || it.began_at <= informed_to + skew)
+                        && cancel.made_at <= it.ended_at + DOUBLE_CLICK
                 });
                 let is_its_own = stop.turn.as_ref().map_or(!has_rival, |meant| *meant == turn.id);
                 is_its_own && turn.began_at < cancel.made_at && (!stop.is_outsider || stop.by == turn.caller)

@@ -96,7 +96,7 @@ pub(crate) async fn converse(world: &World, venue: Venue) -> Conversation {
             talk.delete(world).await;
         } else {
             talk.say(world).await;
-            if world.features.has_second_thoughts && world.chance(0.5) {
+            if world.features.has_late_arrivals && world.chance(0.5) {
                 sleep(world.span(1..5_000)).await;
                 talk.delete(world).await;
             }

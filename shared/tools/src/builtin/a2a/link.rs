@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use threadline_ports::{Expect, PortError, Table};
-use threadline_protocol::{Principal, SessionId, Timestamp};
+use threadline_protocol::{Principal, Seq, SessionId, Timestamp};
 
 use crate::{ToolContext, ToolError};
 
@@ -21,6 +21,9 @@ pub(super) struct Link {
     /// The last question that this task asked, until it is answered.
     pub(super) question: Option<Asked>,
     pub(super) message: Outgoing,
+    /// The latest call that has run, with how many answers it had. A runner that is behind this has been replaced.
+    #[serde(default)]
+    pub(super) step: (Seq, usize),
 }
 
 /// Tells one question of a task from the next, as far as the other side lets it.

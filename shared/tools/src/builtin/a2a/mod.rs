@@ -19,7 +19,7 @@ use threadline_a2a_wire::{
     Call, Message, Part, PushConfig, Role, RpcError, SendMessage, Sent, Task, TaskQuery, TaskState, Version,
 };
 use threadline_agent::{Agent, RemoteAgent};
-use threadline_protocol::{Need, Origin, Principal, Question, Response, Timestamp, digest};
+use threadline_protocol::{Need, Origin, Principal, Question, Response, Seq, Timestamp, digest};
 use url::{Host, Url};
 
 pub(super) use self::link::forget;
@@ -45,6 +45,8 @@ struct Input {
     /// The task was stopped, and the other side is to be told.
     #[serde(default)]
     stop: bool,
+    /// Grows from each of the session's calls to the next. A call that an earlier release stored has none.
+    seq: Option<Seq>,
 }
 
 struct Remote {
@@ -103,6 +105,12 @@ impl Remote {
         let (client, stored) =
             tokio::join!(self.peer.client(context), StoredLink::load(context, self.lifetime));
         let mut exchange = Exchange { remote: self, client: client?, stored: stored?, context };
+        if let Some(step) = input.seq.map(|seq| (seq, context.call.responses.len())) {
+            if step < exchange.link().step {
+                return Err(ToolError::new("Another run has taken over."));
+            }
+            exchange.link().step = step;
+        }
         let outcome = if input.stop { exchange.stop().await } else { exchange.step(&input.message).await };
         match exchange.stored.save(context).await {
             // A reply that came without a task can never be fetched again.
@@ -178,7 +186,7 @@ impl Exchange<'_> {
         // The other side remembers, and could repeat to this caller what was only an earlier one's to read.
         let lost_context = link.owner.as_ref().is_some_and(|owner| owner != context.caller());
         if lost_context {
-            *link = Link::default();
+            *link = Link { step: link.step, ..Link::default() };
         }
         if context.is_personal() {
             link.owner = Some(context.caller().clone());

@@ -35,6 +35,8 @@ const TASK_WAIT_MS: u64 = 500;
 /// AWS suspends a machine that is not called for five minutes, even while it works.
 const LOOK_EVERY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 const RECORD_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Longer than any runner lives.
+const ABANDONED_FOR: Duration = Duration::from_secs(3600);
 /// Each time round, another call has saved first, or the machine has asked for files.
 const ROUNDS_MAX: usize = 20;
 const TITLE_MAX_CHARS: usize = 80;
@@ -186,8 +188,18 @@ async fn place(
     let (services, owner) = (&context.services, is_personal.then(|| context.caller()));
     let ready = Machine::ready(services, &workspaces.agent.sandbox, &context.call.workspace, owner).await;
     let (machine, newness) = ready.map_err(not_run)?;
+    let mark = (&*partition(&context.call.workspace), &*abandoned_key(context.idempotency_key()));
+    if services.table.item(mark).await.map_err(ToolError::storage)?.is_some() {
+        return Err(ToolError::new("Not run: it was cancelled."));
+    }
     let placement = Placement { machine: machine.id, is_personal, newness, at: services.table.clock.now() };
     Ok((placement, view.for_machine(is_personal)))
+}
+
+/// Abandoning a call writes this and then looks for machines. The call has its machine recorded and then looks
+/// for this. So one of the two always sees the other.
+fn abandoned_key(call: &str) -> String {
+    format!("abandoned#{call}")
 }
 
 /// The cause names AWS resources, so only the log gets it.
@@ -316,6 +328,11 @@ impl Toolkit {
         workspace: &SessionId,
         key: &str,
     ) -> Result<(), PortError> {
+        let expires = services.table.clock.now() + ABANDONED_FOR;
+        services
+            .table
+            .put((&partition(workspace), &abandoned_key(key)), &(), Some(expires), Expect::Anything)
+            .await?;
         let (machines, kill) =
             (Machine::all_of(services, workspace).await?, Request::Kill { id: key.to_owned() });
         for asked in join_all(machines.iter().map(|machine| machine.ask(&kill, &[]))).await {

@@ -295,8 +295,16 @@ async fn an_abandoned_command_is_killed_or_never_starts() {
         Toolkit::abandon_call(&rig.services, &call.workspace, &call.idempotency_key).await.unwrap();
     }
     assert_eq!(failure(rig.awaited(&task, "sleep 60").await), "[Stopped: it was cancelled]");
-    assert_eq!(failure(rig.shell(&late, "echo ran", 9).await), "[Stopped: it was cancelled]");
+    assert_eq!(failure(rig.shell(&late, "echo ran", 9).await), "Not run: it was cancelled.");
     assert_eq!(rig.sleepers().await, "0\n");
+}
+
+#[tokio::test]
+async fn a_call_that_is_stopped_before_it_has_a_machine_runs_nothing() {
+    let (rig, call) = (on_machine(""), ana());
+    Toolkit::abandon_call(&rig.services, &call.workspace, &call.idempotency_key).await.unwrap();
+    assert_eq!(failure(rig.shell(&call, "touch begun", 9).await), "Not run: it was cancelled.");
+    assert!(!rig.sh("ls").await.contains("begun"));
 }
 
 #[tokio::test]
