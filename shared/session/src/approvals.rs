@@ -174,7 +174,9 @@ impl TurnScope<'_> {
         let turns = self.session.state.turns_mut().chain([&mut self.turn]);
         for turn in turns.filter(|turn| turn.caller.principal == holder) {
             for request in &mut turn.requests {
-                request.grant.take_if(|grant| grant.calls == calls);
+                if let Some(grant) = request.grant.take_if(|grant| grant.calls == calls) {
+                    request.overruled = Some(grant);
+                }
             }
         }
     }

@@ -180,6 +180,7 @@ impl TurnScope<'_> {
             asker,
             lapses_at: is_root.then(|| self.session.state.now + self.session.rules.lifetime),
             grant: grant.filter(|_| is_root),
+            overruled: None,
             is_private: request.route == RequestRoute::DirectMessage,
             unshown: None,
         };
@@ -203,7 +204,8 @@ impl TurnScope<'_> {
             ANSWERS_REMEMBERED,
         );
         self.show_closed(&request, outcome.clone());
-        if let Some(grant) = request.grant {
+        if let Some(grant) = request.grant.or(request.overruled.filter(|_| answer.choice != Choice::Approve))
+        {
             self.note_grant(grant, answer);
         }
         match (request.asker, request.expects) {

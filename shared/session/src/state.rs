@@ -444,6 +444,10 @@ pub(crate) struct OpenRequest {
     /// What approving it would allow besides its call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) grant: Option<Grant>,
+    /// Holds `grant` once another card's denial has overruled it. An approval then gives nothing, and a denial
+    /// still ends a grant that was given since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) overruled: Option<Grant>,
     /// The thread sees only that somebody was asked.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_private: bool,

@@ -66,6 +66,19 @@ fn a_denial_ends_a_grant_in_whichever_order_parallel_cards_are_answered() {
 }
 
 #[test]
+fn a_denial_ends_a_grant_even_on_a_card_that_an_earlier_denial_overruled() {
+    let mut world = World::calling(&[("researcher", json!({ "message": "look" }))]);
+    world.calls(&task(1), &[refund(1), refund(2)]);
+    world.click(ANA, &world.request(0), Choice::Deny);
+    world.model_calls(&[refund(3)]);
+    world.click(ANA, &world.request(2), Choice::Approve);
+    world.click(ANA, &world.request(1), Choice::Deny);
+    world.tool_returns("ok");
+    world.model_calls(&[refund(4)]);
+    assert_eq!((world.runs.len(), world.requests().len()), (1, 4));
+}
+
+#[test]
 fn an_outsider_approves_only_when_named() {
     let mut world = World::new();
     world.post(Message { is_outsider: true, ..message("1", BEN, "go") });

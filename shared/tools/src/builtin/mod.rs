@@ -130,7 +130,7 @@ impl Toolkit {
 
     /// Puts a message's files in the workspace, where [`Toolkit::attachment_path`] says. A repeat is harmless.
     ///
-    /// Nothing is written once the item `fence` exists. A runner names its journal's next entry, so that it cannot
+    /// It fails once the item `fence` exists. A runner names its journal's next entry, so that it cannot
     /// put back what a runner that has replaced it removes.
     pub async fn attach(
         services: &Services,
@@ -147,7 +147,7 @@ impl Toolkit {
     }
 
     /// Empties a workspace, and forgets a task's remote agent. The blobs under the session's prefix are the
-    /// runner's to delete. A file that was added after the item `fence` was written stays.
+    /// runner's to delete. It fails if the item `fence` exists once the files are listed.
     pub async fn clear_workspace(
         table: &Table,
         workspace: &SessionId,

@@ -317,9 +317,18 @@ pub(super) async fn attach(
     // One at a time, since transactions that check the same item conflict.
     for file in files {
         let (path, content) = (attachment_path(file), media::content_of(file));
-        Layer::shared().mount_before(fence, &services.table, workspace, path, content).await?;
+        if !Layer::shared().mount_before(fence, &services.table, workspace, path, content).await? {
+            check_fence(&services.table, fence).await?;
+        }
     }
     Ok(())
+}
+
+async fn check_fence(table: &Table, fence: Key<'_>) -> Result<(), PortError> {
+    match table.database.get(fence).await? {
+        Some(_) => Err(PortError::conflict("change a workspace", "another runner has moved the session on")),
+        None => Ok(()),
+    }
 }
 
 impl Toolkit {
@@ -347,10 +356,8 @@ pub(super) async fn clear(
 ) -> Result<(), PortError> {
     let partition = store::partition(workspace);
     let items = table.database.query(Query::of(&partition)).await?;
-    if let Some(fence) = fence
-        && table.database.get(fence).await?.is_some()
-    {
-        return Ok(());
+    if let Some(fence) = fence {
+        check_fence(table, fence).await?;
     }
     table.delete(&partition, &Vec::from_iter(items.iter().filter_map(|item| item.text("sk")))).await
 }

@@ -71,7 +71,8 @@ impl Layer {
             .map(drop)
     }
 
-    /// As [`mount`](Self::mount), unless the item `fence` exists by the time that the write arrives.
+    /// As [`mount`](Self::mount), unless the item `fence` exists by the time that the write arrives. Gives
+    /// whether it wrote.
     pub(super) async fn mount_before(
         &self,
         fence: Key<'_>,
@@ -79,9 +80,9 @@ impl Layer {
         workspace: &SessionId,
         path: String,
         file: Content,
-    ) -> Result<(), PortError> {
+    ) -> Result<bool, PortError> {
         let node = Node::new(Kind::File(file), table.clock.now());
-        table.add_unless((&partition(workspace), &self.key(path.as_ref())), &node, fence).await.map(drop)
+        table.add_unless((&partition(workspace), &self.key(path.as_ref())), &node, fence).await
     }
 }
 

@@ -317,7 +317,7 @@ async fn a_replaced_runner_neither_attaches_nor_clears() {
     Toolkit::detach(&rig.services, &workspace, std::slice::from_ref(&file)).await.unwrap();
     rig.sh("echo New. > new.txt").await;
 
-    Toolkit::attach(&rig.services, &workspace, &[file], FENCE).await.unwrap();
-    Toolkit::clear_workspace(table, &workspace, Some(FENCE)).await.unwrap();
+    Toolkit::attach(&rig.services, &workspace, &[file], FENCE).await.unwrap_err();
+    Toolkit::clear_workspace(table, &workspace, Some(FENCE)).await.unwrap_err();
     assert_eq!(rig.sh("find . -type f").await, "./new.txt\n");
 }
