@@ -210,16 +210,22 @@ impl Inbox {
         let wake =
             Wake { session: session.clone(), trace: trace.to_owned(), status_shown, sent_at, spare: false };
         let message = Outgoing { group: session.group(), dedup: None, body: wire::encode(&wake) };
-        let (sent, watched) = tokio::join!(self.ports.runs.send(message), self.watch_wake(session, sent_at));
+        let (sent, watched) =
+            tokio::join!(self.ports.runs.send(message), self.watch_wake(session, sent_at, sent_at));
         if let Err(cause) = watched {
             tracing::warn!(%cause, "nothing will notice if this wake-up is lost");
         }
         sent
     }
 
-    /// Sets the watchdog's next check of the wake-up that was sent at `since`.
-    pub(crate) async fn watch_wake(&self, session: &SessionId, since: Timestamp) -> Result<(), PortError> {
-        let due = self.ports.sessions.clock.now() + CHECK_AFTER;
+    /// Sets the watchdog's next check of the wake-up that was sent at `since`, counting from `last`.
+    pub(crate) async fn watch_wake(
+        &self,
+        session: &SessionId,
+        since: Timestamp,
+        last: Timestamp,
+    ) -> Result<(), PortError> {
+        let due = last + CHECK_AFTER;
         self.ports.timers.set(&Timer { session: session.clone(), due, alarm: Alarm::Watch { since } }).await
     }
 

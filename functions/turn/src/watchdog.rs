@@ -14,10 +14,10 @@ mod tests;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use threadline_ports::{Expect, Outgoing, PortError, Stored, Table};
-use threadline_protocol::{SessionId, Timestamp, Wake, digest, wire};
+use threadline_ports::{Condition, Expect, Item, Outgoing, PortError, Stored, Table};
+use threadline_protocol::{SessionId, Timer, Timestamp, Wake, digest, wire};
 
-use crate::inbox::{Found, Inbox};
+use crate::inbox::{CHECK_AFTER, Found, Inbox};
 use crate::store::INBOX_PREFIX;
 use crate::{Ports, store};
 
@@ -29,9 +29,10 @@ const LEASE_FROM: Duration = Duration::from_secs(20);
 const LEASE_FOR: Duration = Duration::from_secs(45);
 const LEASE_KEY: &str = "lease";
 
+/// `trace` tells this timer's message from its copies.
 pub(crate) async fn check(
     ports: &Ports,
-    session: &SessionId,
+    Timer { session, due, .. }: &Timer,
     since: Timestamp,
     trace: &str,
 ) -> Result<(), PortError> {
@@ -42,7 +43,9 @@ pub(crate) async fn check(
     }
     let last = LastRun::read(&ports.sessions, session).await?.map(|stored| stored.value);
     let now = ports.sessions.clock.now();
-    if settles(last.as_ref(), since, now) {
+    if settles(last.as_ref(), since, now)
+        || !claim_round(&ports.sessions, session, since, *due, trace).await?
+    {
         return Ok(());
     }
     if !last.is_some_and(|last| last.is_alive(now)) {
@@ -52,7 +55,23 @@ pub(crate) async fn check(
         let wake = Wake { session, trace, status_shown: true, sent_at: since, spare: true };
         ports.runs.send(Outgoing { group, dedup: None, body: wire::encode(&wake) }).await?;
     }
-    Inbox::new(ports).watch_wake(session, since).await
+    Inbox::new(ports).watch_wake(session, since, now.max(*due)).await
+}
+
+/// Each check sets the next, and may do so twice. Only one message of a round goes on, or they would multiply.
+async fn claim_round(
+    table: &Table,
+    session: &SessionId,
+    since: Timestamp,
+    due: Timestamp,
+    trace: &str,
+) -> Result<bool, PortError> {
+    let round = due.since(since).as_secs() / CHECK_AFTER.as_secs();
+    let owner = u64::from_str_radix(&digest(&[trace])[..15], 16).expect("a digest is hexadecimal");
+    let claim = Item::new((&partition(session), &format!("watch#{}#{round}", since.0)))
+        .with("owner", owner)
+        .with("expires", (since + WATCH_FOR * 2).as_secs());
+    table.database.put(claim, &[Condition::Missing("pk"), Condition::Equals("owner", owner)]).await
 }
 
 /// Whether the wake-up that was sent at `since` needs no spare any more.

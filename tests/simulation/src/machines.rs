@@ -28,6 +28,10 @@ pub(crate) struct Fleet {
     machines: BTreeMap<String, Machine>,
     /// The commands whose result has been given out, or that somebody has tried to kill.
     attended: BTreeSet<String>,
+    /// Those whose call a runner has given up.
+    pub(crate) given_up: BTreeSet<String>,
+    /// Those that began after that. Only a replaced runner can want their result, so it does not count.
+    begun_late: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -133,13 +137,19 @@ async fn serve(world: &World, id: &MachineId, body: &[u8]) -> Option<(Answer, St
         Request::Run { command, listing, wait_ms } => {
             match with(world, id, |machine| machine.begin(&command, &listing, world.now()))? {
                 Err(lacks) => return Some(plain(lacks)),
-                Ok(Some(call)) => note_run(world, call),
+                Ok(Some(call)) => {
+                    note_run(world, call);
+                    let Fleet { given_up, begun_late, .. } = &mut world.state().seen.fleet;
+                    begun_late.extend(given_up.get(&command.id).cloned());
+                }
                 Ok(None) => {}
             }
             if wait(world, id, &command.id, wait_ms).await? {
                 return Some(plain(Answer::Running));
             }
-            world.state().seen.fleet.attended.insert(command.id.clone());
+            if !world.state().seen.fleet.begun_late.contains(&command.id) {
+                world.state().seen.fleet.attended.insert(command.id.clone());
+            }
             with(world, id, |machine| machine.result(&command.id))
         }
         Request::Status { id: command, wait_ms } => {

@@ -137,7 +137,7 @@ impl fmt::Debug for Via<SharedHttpConnector> {
 impl HttpConnector for Via<SharedHttpConnector> {
     fn call(&self, mut request: HttpRequest) -> HttpConnectorFuture {
         let Self(process, port) = self.clone();
-        let input = stored::input_in(&request);
+        let (input, given_up) = (stored::input_in(&request), stored::call_given_up(&request));
         if let Some(sabotage) = process.world.sabotage {
             sabotage.tamper_with_write(&mut request);
         }
@@ -145,9 +145,10 @@ impl HttpConnector for Via<SharedHttpConnector> {
             let request = Arc::new(request);
             let (world, sent) = (process.world.clone(), request.clone());
             let send = move || {
-                let (world, input) = (world.clone(), input.clone());
+                let (world, input, given_up) = (world.clone(), input.clone(), given_up.clone());
                 let answer = port.call(sent.try_clone().expect("the body is in memory"));
                 answer.inspect_ok(move |answer| {
+                    world.state().seen.fleet.given_up.extend(given_up);
                     if let Some((session, input)) = input.filter(|_| answer.status().is_success()) {
                         note_stored(&world, session, input);
                     }

@@ -123,7 +123,7 @@ impl Sabotage {
                 put.retain(|name, _| !name.contains("Expression"));
             }
             Self::NoAbandonedMark => {
-                let put = stored::put_of(body, "abandoned#")?;
+                let put = stored::put_of(body, stored::ABANDONED_PREFIX)?;
                 put["Item"]["sk"]["S"] = "elsewhere".into();
             }
             Self::NoFence => *body.pointer_mut("/TransactItems/0/ConditionCheck/Key/sk/S")? = "never".into(),

@@ -6,6 +6,7 @@ use serde_json::Value;
 use threadline_protocol::{Input, SessionId, wire};
 
 pub(crate) const JOURNAL_PREFIX: &str = "j#";
+pub(crate) const ABANDONED_PREFIX: &str = "abandoned#";
 pub(crate) const INBOX_PREFIX: &str = "q#";
 
 pub(crate) fn body_of(request: &HttpRequest) -> Value {
@@ -27,6 +28,12 @@ pub(crate) fn operands_of(request: &HttpRequest) -> Vec<String> {
     let body = body_of(request);
     let words = body["KeyConditionExpression"].as_str().unwrap_or_default().split([' ', ')']);
     words.filter_map(|word| Some(body["ExpressionAttributeValues"][word]["S"].as_str()?.to_owned())).collect()
+}
+
+/// The key of the call that this request marks as abandoned, if it does.
+pub(crate) fn call_given_up(request: &HttpRequest) -> Option<String> {
+    let body = body_has(request, ABANDONED_PREFIX).then(|| body_of(request))?;
+    Some(body["Item"]["sk"]["S"].as_str()?.strip_prefix(ABANDONED_PREFIX)?.to_owned())
 }
 
 pub(crate) fn has_prefix(item: &Value, prefix: &str) -> bool {

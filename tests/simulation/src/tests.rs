@@ -57,7 +57,7 @@ fn without_the_resend_on_restart_a_reply_is_lost() {
 
 #[test]
 fn without_the_cancel_work_goes_on_after_a_stop() {
-    assert!(is_caught(Sabotage::NoCancel, 1, &["work after a stop"]));
+    assert!(is_caught(Sabotage::NoCancel, 3, &["work after a stop"]));
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn without_its_mark_one_persons_mail_reaches_anothers_turn() {
 #[test]
 fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
     let mutants = [
-        (Sabotage::NoStatusTimer, 208, "status not cleared"),
+        (Sabotage::NoStatusTimer, 11, "status not cleared"),
         (Sabotage::NoEditVersion, 37, "invalid history"),
         (Sabotage::NoReset, 19, "reset lost"),
         (Sabotage::NoCallback, 2, "callback lost"),
@@ -88,16 +88,16 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoLedgerResend, 0, "usage lost"),
         (Sabotage::NoSalvage, 2, "usage lost"),
         (Sabotage::NoRefreshToken, 184, "installation lost"),
-        (Sabotage::NoKill, 52, "command left running"),
+        (Sabotage::NoKill, 13, "command left running"),
         (Sabotage::NoMessageId, 9, "invalid history"),
-        (Sabotage::NoStatusRetry, 187, "status not cleared"),
-        (Sabotage::NoUnconfirmed, 292, "remote message twice"),
-        (Sabotage::NoRefreshLease, 10, "refresh token spent twice"),
+        (Sabotage::NoStatusRetry, 364, "status not cleared"),
+        (Sabotage::NoUnconfirmed, 285, "remote message twice"),
+        (Sabotage::NoRefreshLease, 2, "refresh token spent twice"),
         (Sabotage::NoSecondVisit, 31, "sign-in lost"),
-        (Sabotage::NoSecondLook, 0, "invalid history"),
-        (Sabotage::NoFence, 2, "file not removed"),
-        (Sabotage::NoStepOrder, 3, "remote message twice"),
-        (Sabotage::NoAbandonedMark, 1, "command left running"),
+        (Sabotage::NoSecondLook, 1, "invalid history"),
+        (Sabotage::NoFence, 59, "file not removed"),
+        (Sabotage::NoStepOrder, 213, "remote message twice"),
+        (Sabotage::NoAbandonedMark, 88, "command left running"),
     ];
     for (sabotage, from, kind) in mutants {
         assert!(is_caught(sabotage, from, &[kind]), "{sabotage:?}");

@@ -92,9 +92,10 @@ impl Admissions {
         let Services { ports, inbox, .. } = &self.services;
         let now = ports.sessions.clock.now();
         match timer.alarm {
+            // It is never far off, and must stay the same message to keep its claim.
+            Alarm::Watch { since } => crate::watchdog::check(ports, &timer, since, trace).await,
             _ if now < timer.due => ports.timers.set(&timer).await,
             Alarm::Flush => inbox.dispatch(&timer.session, trace, Dispatched::Flush).await,
-            Alarm::Watch { since } => crate::watchdog::check(ports, &timer.session, since, trace).await,
             Alarm::Status => self.restore_status(&timer.session, trace).await,
             Alarm::Reminder { creator, id } => self.remind(&creator, &id, timer.due).await,
             Alarm::Tick => {

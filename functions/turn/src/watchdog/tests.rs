@@ -169,3 +169,18 @@ async fn spares_end_when_no_run_ever_starts() {
     assert_eq!(rig.after(1000).await, (1, 1));
     assert!(rig.is_at_rest());
 }
+
+#[tokio::test(start_paused = true)]
+async fn copies_of_a_check_set_one_next_check_between_them() {
+    let rig = Rig::start(0, usize::MAX).await;
+    rig.say("1").await;
+    let (session, since) = (SessionId::new("test:1"), rig.local.clock.now());
+    for _ in 0..3 {
+        rig.inbox.watch_wake(&session, since, since).await.unwrap();
+    }
+    assert_eq!(rig.local.timers.peek().len(), 4);
+    for _ in 0..3 {
+        rig.after(56).await;
+        assert_eq!(rig.local.timers.peek().len(), 1);
+    }
+}
