@@ -38,7 +38,7 @@ fn is_caught(sabotage: Sabotage, from: u64, kinds: &[&str]) -> bool {
 
 #[test]
 fn without_the_post_look_up_a_reply_is_seen_twice() {
-    assert!(is_caught(Sabotage::NoPostLookUp, 16, &["reply twice"]));
+    assert!(is_caught(Sabotage::NoPostLookUp, 13, &["reply twice"]));
 }
 
 #[test]
@@ -81,19 +81,19 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoStatusTimer, 11, "status not cleared"),
         (Sabotage::NoEditVersion, 37, "invalid history"),
         (Sabotage::NoReset, 19, "reset lost"),
-        (Sabotage::NoCallback, 2, "callback lost"),
+        (Sabotage::NoCallback, 5, "callback lost"),
         (Sabotage::NoWebhookId, 69, "outside its thread"),
         (Sabotage::NoReattach, 6, "file lost"),
         (Sabotage::NoFileRemoval, 11, "file not removed"),
-        (Sabotage::NoLedgerResend, 0, "usage lost"),
+        (Sabotage::NoLedgerResend, 2, "usage lost"),
         (Sabotage::NoSalvage, 2, "usage lost"),
         (Sabotage::NoRefreshToken, 184, "installation lost"),
-        (Sabotage::NoKill, 13, "command left running"),
-        (Sabotage::NoMessageId, 9, "invalid history"),
+        (Sabotage::NoKill, 436, "command left running"),
+        (Sabotage::NoMessageId, 5, "invalid history"),
         (Sabotage::NoStatusRetry, 364, "status not cleared"),
         (Sabotage::NoUnconfirmed, 285, "remote message twice"),
-        (Sabotage::NoRefreshLease, 2, "refresh token spent twice"),
-        (Sabotage::NoSecondVisit, 31, "sign-in lost"),
+        (Sabotage::NoRefreshLease, 17, "refresh token spent twice"),
+        (Sabotage::NoSecondVisit, 17, "sign-in lost"),
         (Sabotage::NoSecondLook, 1, "invalid history"),
         (Sabotage::NoFence, 59, "file not removed"),
         (Sabotage::NoStepOrder, 213, "remote message twice"),

@@ -206,7 +206,9 @@ impl Scanner<'_> {
 /// In the text of `a`, `i` and `c`, GNU sed takes `\n` and `\t` for a line break and a tab.
 fn with_text_escapes(script: &str) -> String {
     static TEXT_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?m)^([ \t]*(?:(?:[0-9]+|\$|/(?:\\.|[^/\\\n])*/),?){0,2}[ !]*[aic]\\?)(.+)$")
+        pattern(
+            r"(?m)^([ \t]*(?:(?:[0-9]+|\$|/(?:\\.|[^/\\\n])*/),?){0,2}[ !]*[aic](?:\\\n?)?)((?:.*\\\n)*.+)$",
+        )
     });
     let respelt = TEXT_COMMAND.replace_all(script, |command: &Captures<'_>| {
         let parts = command[2].split(r"\\").map(|part| part.replace(r"\n", "\\\n").replace(r"\t", "\t"));
