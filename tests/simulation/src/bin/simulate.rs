@@ -9,7 +9,7 @@ use clap::{Parser, ValueEnum};
 use threadline_simulation::{Detail, Fault, FaultCounts, Sabotage, Scenario, Service, Tally};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(60);
-const MUTANT_MAX_SEEDS: u64 = 500;
+const MUTANT_MAX_SEEDS: u64 = 5_000;
 
 /// Runs Threadline under injected faults, on simulated time, and checks its promises.
 #[derive(Parser)]
