@@ -145,6 +145,11 @@ impl InProcess {
 
         let judged =
             self.probe.judge(&Call { service: Service::DynamoDb, operation, resource: self.name, payload });
+        // On AWS a runner tidies up on one machine while its reply is posted from another. Here they share a
+        // thread, so a batch, which is how it tidies, lets all other work that is ready go first.
+        if operation == "BatchWriteItem" {
+            tokio::task::yield_now().await;
+        }
         let outcome = judged.run(async { Ok(execute(self, payload)) }).await?;
         let (status, body) =
             outcome.map_or_else(|error| (error.status_code(), error.to_json()), |body| (200, body));

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use bashkit::{DirEntry, FileType, FsBackend, FsLimits, FsUsage, Metadata, Result};
 use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use ring::rand::{SecureRandom, SystemRandom};
 use threadline_ports::Clock;
 use threadline_protocol::{BlobKey, Timestamp};
@@ -60,11 +60,7 @@ impl Backend {
 
     /// Takes the files out, so that a script that could not be stopped changes nothing more.
     pub(crate) fn finish(&self) -> (Tree, Seen) {
-        (std::mem::take(&mut *self.tree()), std::mem::take(&mut *self.seen.lock()))
-    }
-
-    fn tree(&self) -> MutexGuard<'_, Tree> {
-        self.tree.lock()
+        (std::mem::take(&mut *self.tree.lock()), std::mem::take(&mut *self.seen.lock()))
     }
 
     /// Records that a personal file was seen. Its name and size are as private as its content.
@@ -125,7 +121,7 @@ impl FsBackend for Backend {
             return Ok(bytes);
         }
         self.note_seen(path);
-        let content = self.tree().content(path)?.clone();
+        let content = self.tree.lock().content(path)?.clone();
         let blob = match content.blob() {
             Some(key) => self.load(key, matches!(content, Content::Packed { .. })).await?,
             None => Bytes::new(),
@@ -134,11 +130,11 @@ impl FsBackend for Backend {
     }
 
     async fn write(&self, path: &Path, content: &[u8]) -> Result<()> {
-        if is_device(path) { Ok(()) } else { Ok(self.tree().write(path, content, self.now())?) }
+        if is_device(path) { Ok(()) } else { Ok(self.tree.lock().write(path, content, self.now())?) }
     }
 
     async fn append(&self, path: &Path, content: &[u8]) -> Result<()> {
-        if is_device(path) || self.tree().append(path, content, self.now())? {
+        if is_device(path) || self.tree.lock().append(path, content, self.now())? {
             return Ok(());
         }
         let mut whole = if self.exists(path).await? { self.read(path).await? } else { Vec::new() };
@@ -148,20 +144,20 @@ impl FsBackend for Backend {
 
     async fn mkdir(&self, path: &Path, _recursive: bool) -> Result<()> {
         // `PosixFs` has already refused a missing parent where that is an error.
-        Ok(self.tree().make_folders(path, self.now())?)
+        Ok(self.tree.lock().make_folders(path, self.now())?)
     }
 
     async fn remove(&self, path: &Path, recursive: bool) -> Result<()> {
-        Ok(self.tree().remove(path, recursive).map(drop)?)
+        Ok(self.tree.lock().remove(path, recursive).map(drop)?)
     }
 
     async fn stat(&self, path: &Path) -> Result<Metadata> {
         self.note_seen(path);
-        Ok(metadata(self.tree().get(path)?))
+        Ok(metadata(self.tree.lock().get(path)?))
     }
 
     async fn read_dir(&self, path: &Path) -> Result<Vec<DirEntry>> {
-        let tree = self.tree();
+        let tree = self.tree.lock();
         tree.get(path)?;
         let child = |(inner, node): (&PathBuf, &Node)| {
             let name = inner.file_name().filter(|_| inner.parent() == Some(path))?;
@@ -173,11 +169,11 @@ impl FsBackend for Backend {
 
     async fn exists(&self, path: &Path) -> Result<bool> {
         self.note_seen(path);
-        Ok(self.tree().nodes.contains_key(path))
+        Ok(self.tree.lock().nodes.contains_key(path))
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        let mut tree = self.tree();
+        let mut tree = self.tree.lock();
         // Under its new path a personal file is not recognised, and moving it back leaves no change to show.
         tree.under(from).for_each(|(path, _)| self.note_seen(path));
         Ok(tree.rename(from, to)?)
@@ -185,7 +181,7 @@ impl FsBackend for Backend {
 
     async fn copy(&self, from: &Path, to: &Path) -> Result<()> {
         // The copy gets a blob of its own, so that removing either leaves the other.
-        let mode = self.tree().get(from)?.mode;
+        let mode = self.tree.lock().get(from)?.mode;
         self.write(to, &self.read(from).await?).await?;
         if is_device(to) { Ok(()) } else { self.chmod(to, mode).await }
     }
@@ -194,28 +190,28 @@ impl FsBackend for Backend {
         if self.exists(link).await? {
             return Err(Error::new(ErrorKind::AlreadyExists, "File exists").into());
         }
-        Ok(self.tree().put(link, Node::new(Kind::Link(target.to_owned()), self.now()))?)
+        Ok(self.tree.lock().put(link, Node::new(Kind::Link(target.to_owned()), self.now()))?)
     }
 
     async fn read_link(&self, path: &Path) -> Result<PathBuf> {
         self.note_seen(path);
-        match &self.tree().get(path)?.kind {
+        match &self.tree.lock().get(path)?.kind {
             Kind::Link(target) => Ok(target.clone()),
             _ => Err(Error::new(ErrorKind::InvalidInput, "not a symbolic link").into()),
         }
     }
 
     async fn chmod(&self, path: &Path, mode: u32) -> Result<()> {
-        Ok(self.tree().change(path, |node| node.mode = mode)?)
+        Ok(self.tree.lock().change(path, |node| node.mode = mode)?)
     }
 
     async fn set_modified_time(&self, path: &Path, time: SystemTime) -> Result<()> {
         let modified = Timestamp(0) + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        Ok(self.tree().change(path, |node| node.modified = modified)?)
+        Ok(self.tree.lock().change(path, |node| node.modified = modified)?)
     }
 
     fn usage(&self) -> FsUsage {
-        let tree = self.tree();
+        let tree = self.tree.lock();
         FsUsage::new(tree.total_bytes, tree.nodes.len() as u64, 0)
     }
 

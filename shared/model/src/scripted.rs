@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use threadline_protocol::history::{Completion, Entry, Part, Stop, ToolCall, ToolResult, ToolSpec, Usage};
 use threadline_protocol::{BlobKey, CallId, digest};
@@ -197,28 +197,24 @@ impl ScriptedModel {
     }
 
     pub fn push(&self, reply: Reply) -> &Self {
-        self.state().queued.push_back(reply);
+        self.state.lock().queued.push_back(reply);
         self
     }
 
     /// Every request so far, abandoned ones included.
     pub fn requests(&self) -> Vec<SeenRequest> {
-        self.state().seen.clone()
+        self.state.lock().seen.clone()
     }
 
     pub fn request_count(&self) -> usize {
-        self.state().seen.len()
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
+        self.state.lock().seen.len()
     }
 }
 
 impl FromIterator<Reply> for ScriptedModel {
     fn from_iter<I: IntoIterator<Item = Reply>>(replies: I) -> Self {
         let model = Self::new();
-        model.state().queued.extend(replies);
+        model.state.lock().queued.extend(replies);
         model
     }
 }
@@ -240,8 +236,8 @@ impl Model for ScriptedModel {
             web_search: request.web_search,
             files,
         };
-        self.state().seen.push(seen.clone());
-        let queued = self.state().queued.pop_front();
+        self.state.lock().seen.push(seen.clone());
+        let queued = self.state.lock().queued.pop_front();
         let reply = queued.or_else(|| self.script.as_ref().map(|script| script(&seen)));
         let reply = reply.ok_or_else(|| ModelError::misconfigured("the scripted model has no reply left"))?;
         reply.play(request.history, on_delta).await

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::num::NonZeroUsize;
 
 use lru::LruCache;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use threadline_protocol::Timestamp;
 
 const CAPACITY: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -18,19 +18,15 @@ impl<K: Hash + Eq, V> Default for Expiring<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> Expiring<K, V> {
-    fn entries(&self) -> MutexGuard<'_, LruCache<K, (V, Timestamp)>> {
-        self.0.lock()
-    }
-
     pub fn get(&self, key: &K, now: Timestamp) -> Option<V> {
-        self.entries().get(key).filter(|(_, until)| now < *until).map(|(value, _)| value.clone())
+        self.0.lock().get(key).filter(|(_, until)| now < *until).map(|(value, _)| value.clone())
     }
 
     pub fn put(&self, key: K, value: V, until: Timestamp) {
-        self.entries().put(key, (value, until));
+        self.0.lock().put(key, (value, until));
     }
 
     pub fn remove(&self, key: &K) {
-        self.entries().pop(key);
+        self.0.lock().pop(key);
     }
 }

@@ -30,4 +30,4 @@ pub use ports::{
 };
 pub use seal::{ENCRYPTION_KEY, Sealer, UnsealError, random_token};
 pub use secrets::{SecretError, SecretMap, expand_secrets, require_secret, secret_names};
-pub use table::{Expect, Stored, Table};
+pub use table::{Expect, Fence, Stored, Table};

@@ -35,6 +35,18 @@ pub enum Expect {
     Revision(u64),
 }
 
+/// The key of an item that exists only once another runner has taken over, such as a journal's next entry.
+pub struct Fence {
+    pub pk: String,
+    pub sk: String,
+}
+
+impl Fence {
+    pub fn key(&self) -> Key<'_> {
+        (&self.pk, &self.sk)
+    }
+}
+
 impl Table {
     pub fn new(database: impl Database + 'static, clock: Clock) -> Self {
         Self { database: Arc::new(database), clock }
@@ -85,14 +97,25 @@ impl Table {
         Ok(self.database.put(item, &if_any).await?.then_some(revision))
     }
 
-    /// Writes a lasting value, only while neither it nor `other` exists.
-    pub async fn add_unless(
+    /// Writes a lasting value, unless there is one. It fails if the write arrives after the fence.
+    pub async fn add_before(
         &self,
+        fence: &Fence,
         key: Key<'_>,
         value: &impl Serialize,
-        other: Key<'_>,
-    ) -> Result<bool, PortError> {
-        self.database.add_unless(Self::holding(key, value, fastrand::u64(..)), other).await
+    ) -> Result<(), PortError> {
+        match self.database.add_unless(Self::holding(key, value, fastrand::u64(..)), fence.key()).await? {
+            true => Ok(()),
+            false => self.check(fence).await,
+        }
+    }
+
+    /// Fails if the fence exists.
+    pub async fn check(&self, fence: &Fence) -> Result<(), PortError> {
+        match self.database.get(fence.key()).await? {
+            Some(_) => Err(PortError::conflict("write", "another runner has moved the session on")),
+            None => Ok(()),
+        }
     }
 
     fn holding(key: Key<'_>, value: &impl Serialize, revision: u64) -> Item {
@@ -127,10 +150,13 @@ impl Table {
         self.database.delete_if(key, &[Condition::Equals("revision", revision)]).await
     }
 
-    /// Deletes every item of a partition. Expired ones go too, since DynamoDB may keep them for days.
-    pub async fn delete_partition(&self, pk: &str) -> Result<(), PortError> {
+    /// Those of expired items are among them, since DynamoDB may keep such an item for days.
+    pub async fn sort_keys(&self, pk: &str) -> Result<Vec<String>, PortError> {
         let items = self.database.query(Query::of(pk)).await?;
-        let sort_keys: Vec<_> = items.iter().filter_map(|item| item.text("sk")).collect();
-        self.database.delete(pk, &sort_keys).await
+        Ok(items.iter().filter_map(|item| item.text("sk")).map(str::to_owned).collect())
+    }
+
+    pub async fn delete_partition(&self, pk: &str) -> Result<(), PortError> {
+        self.delete(pk, &self.sort_keys(pk).await?).await
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use threadline_ports::{Clock, Secrets};
 use threadline_protocol::{SessionId, Timestamp, TurnId};
@@ -87,7 +87,7 @@ impl Tracer {
     pub fn end(&self, span: &Span, at: Timestamp) {
         let Some(exporter) = &self.0 else { return };
         let encoded = otlp::span(span, at);
-        let mut waiting = exporter.waiting();
+        let mut waiting = exporter.waiting.lock();
         if waiting.spans.len() + encoded.len() > WAITING_MAX_BYTES {
             waiting.dropped += 1;
             return;
@@ -116,16 +116,12 @@ struct Failure {
 }
 
 impl Exporter {
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock()
-    }
-
     async fn send_in_background(self: Arc<Self>) {
         loop {
-            let pause = self.waiting().paused_until.since(self.clock.now());
+            let pause = self.waiting.lock().paused_until.since(self.clock.now());
             tokio::time::sleep(pause.max(BATCH_DELAY)).await;
             self.send().await;
-            let mut waiting = self.waiting();
+            let mut waiting = self.waiting.lock();
             // A tracer that has been replaced gets this one last try.
             if waiting.spans.is_empty() || Arc::strong_count(&self) == 1 {
                 waiting.has_sender = false;
@@ -137,14 +133,14 @@ impl Exporter {
     async fn send(&self) {
         let _sending = self.sending.lock().await;
         let mut spans = {
-            let mut waiting = self.waiting();
+            let mut waiting = self.waiting.lock();
             if waiting.spans.is_empty() || self.clock.now() < waiting.paused_until {
                 return;
             }
             std::mem::take(&mut waiting.spans)
         };
         let outcome = self.post(&spans).await;
-        let mut waiting = self.waiting();
+        let mut waiting = self.waiting.lock();
         if let dropped @ 1.. = std::mem::take(&mut waiting.dropped) {
             tracing::warn!(dropped, "spans were dropped, since too many were waiting for the collector");
         }

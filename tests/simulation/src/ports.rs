@@ -45,8 +45,13 @@ impl<T: Clone + Send + Sync + 'static> Via<T> {
         O: Send + 'static,
         F: Future<Output = Result<O, PortError>> + Send + 'static,
     {
+        self.0.call(service, describe, self.repeatable(argument, effect)).await?
+    }
+
+    /// A fault may have a call take effect twice.
+    fn repeatable<A: Clone, F>(&self, argument: &A, effect: fn(T, A) -> F) -> impl Fn() -> F + use<T, A, F> {
         let (port, argument) = (self.1.clone(), argument.clone());
-        self.0.call(service, describe, move || effect(port.clone(), argument.clone())).await?
+        move || effect(port.clone(), argument.clone())
     }
 }
 
@@ -55,11 +60,7 @@ impl Queue for Via<Arc<LocalQueue>> {
     async fn send(&self, message: Outgoing) -> Result<(), PortError> {
         let describe = || format!("send to {}: {:.900}", self.1.spec.name, message.body);
         let planted = outlasts_its_sender(&self.0.world, message.body.contains("\"received\""));
-        let (queue, sent) = (self.1.clone(), message.clone());
-        let send = move || {
-            let (queue, message) = (queue.clone(), sent.clone());
-            async move { queue.send(message).await }
-        };
+        let send = self.repeatable(&message, |queue, message| async move { queue.send(message).await });
         self.0.call_meeting(planted, Service::Sqs, describe, send).await?
     }
 
@@ -173,7 +174,7 @@ impl HttpConnector for Via<SharedHttpConnector> {
     }
 }
 
-/// For a status or an attachment. Left to the weather, one arrives after its removal once in a thousand runs.
+/// For a status or an attachment. Left to the weather, one seldom arrives after its removal.
 fn outlasts_its_sender(world: &World, is_chosen: bool) -> Option<Fault> {
     let is_stormy = world.features.has_late_arrivals && world.state().weather.rate > 0.0;
     (is_chosen && is_stormy && world.chance(0.3)).then_some(Fault::DieStale)
@@ -184,6 +185,14 @@ fn overtaken_look(world: &World, request: &HttpRequest) -> Option<Fault> {
     let has = |text| stored::body_has(request, text);
     let is_read = (has("\"remote#") || has("\"machine#")) && has("\"ConsistentRead\"") && has("\"Key\"");
     (is_read && world.state().weather.rate > 0.0 && world.chance(0.1)).then_some(Fault::SlowStale)
+}
+
+/// For the call that ends a status. Most are made twice, or beside a post that ends it too.
+fn refused_clearing(world: &World, method: &str, body: &[u8]) -> Option<Fault> {
+    let is_end = |field: &[u8]| matches!(field, b"status=" | b"status=active");
+    let is_chosen = method.ends_with(".setStatus") && body.split(|byte| *byte == b'&').any(is_end);
+    let is_stormy = world.features.has_late_arrivals && world.state().weather.rate > 0.0;
+    (is_chosen && is_stormy && world.chance(0.7)).then_some(Fault::Refuse)
 }
 
 fn note_stored(world: &World, session: SessionId, input: Input) {
@@ -298,7 +307,9 @@ async fn call_slack(process: Arc<Process>, request: Request<Bytes>) -> io::Resul
             Ok(answer)
         }
     };
-    let answer = process.call(Service::Slack, || describe_channel_call(&request), send).await;
+    let planted = refused_clearing(world, method, request.body());
+    let answer =
+        process.call_meeting(planted, Service::Slack, || describe_channel_call(&request), send).await;
     answer.unwrap_or_else(|lost| failure(world, lost))
 }
 

@@ -68,10 +68,11 @@ impl<'a> View<'a> {
             }
         }
         // The protocol lets a server give less history than was asked for, so the oldest makes room.
-        let mut bytes = response_bytes(&(&status.message, &artifacts));
+        let mut bytes = None;
         let fits = |message: &&Message| {
-            bytes += response_bytes(message);
-            bytes <= RESPONSE_MAX_BYTES
+            let bytes = bytes.get_or_insert_with(|| response_bytes(&(&status.message, &artifacts)));
+            *bytes += response_bytes(message);
+            *bytes <= RESPONSE_MAX_BYTES
         };
         let kept =
             history.iter().rev().take(self.history_length.unwrap_or(usize::MAX)).take_while(fits).count();

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use lru::LruCache;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::Value;
 use threadline_agent::Agent;
 use threadline_channel::admit::{Admit, Admitter, DeliveryClient, Described, StartError, Trigger};
@@ -53,10 +53,6 @@ impl SlackAdmitter {
 
     fn config(&self) -> &SlackConfig {
         SlackConfig::of(&self.agent)
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock()
     }
 }
 

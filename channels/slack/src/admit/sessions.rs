@@ -30,12 +30,12 @@ impl SlackAdmitter {
             let session = trigger.home.provisional_session();
             // Remembering it spares a look-up for a later reply that does not say who wrote the root.
             if let Some((address, session)) = session.as_ref().and_then(Address::of).zip(session.clone()) {
-                self.known().owners.put(address, session);
+                self.known.lock().owners.put(address, session);
             }
             return Ok(session);
         };
         let Some(address) = &Address::of(unowned) else { return Ok(None) };
-        if let Some(owner) = self.known().owners.get(address) {
+        if let Some(owner) = self.known.lock().owners.get(address) {
             return Ok(Some(owner.clone()));
         }
         let thread = match root {
@@ -51,7 +51,7 @@ impl SlackAdmitter {
         };
         // Delivery may have yet to record that a post of ours is a root.
         if owner != unowned || *root != Root::Ours {
-            self.known().owners.put(address.clone(), owner.clone());
+            self.known.lock().owners.put(address.clone(), owner.clone());
         }
         Ok(Some(owner))
     }
@@ -71,13 +71,13 @@ impl SlackAdmitter {
 
     /// The bot's own user id, for the rare event that does not give it. A failure costs only the id.
     pub(super) async fn bot_user(&self, bot: &Bot) -> Option<String> {
-        if let Some(user) = self.known().bot_users.get(bot) {
+        if let Some(user) = self.known.lock().bot_users.get(bot) {
             return Some(user.clone());
         }
         let call =
             Call::Identify { endpoint: bot.endpoint.clone(), installation: Some(bot.installation.clone()) };
         let Identity { user_id, .. } = self.delivery.ask(&call).await.ok()?;
-        self.known().bot_users.put(bot.clone(), user_id.clone());
+        self.known.lock().bot_users.put(bot.clone(), user_id.clone());
         Some(user_id)
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use secrecy::ExposeSecret;
 use sides::Side;
-use threadline_ports::{Expect, Outgoing, Received, Table};
+use threadline_ports::{Expect, Fence, Outgoing, Received, Table};
 use threadline_protocol::{Alarm, BlobKey, Intake, SessionId, Timer, Timestamp, wire};
 use tokio::time::sleep;
 
@@ -223,13 +223,12 @@ async fn a_write_happens_only_if_its_expectation_holds(Side { table, dir: _dir, 
 }
 
 async fn an_item_is_added_only_while_it_and_another_are_missing(Side { table, dir: _dir, .. }: Side) {
-    let add = |name, value: u8| {
-        let table = table.clone();
-        async move { table.add_unless(("files", name), &value, ("journal", "next")).await.unwrap() }
-    };
-    assert_eq!([add("a", 1).await, add("a", 2).await], [true, false]);
-    table.put(("journal", "next"), &(), None, Expect::Anything).await.unwrap();
-    assert!(!add("b", 3).await);
+    let fence = Fence { pk: "journal".into(), sk: "next".into() };
+    table.add_before(&fence, ("files", "a"), &1).await.unwrap();
+    table.add_before(&fence, ("files", "a"), &2).await.unwrap();
+    table.put(fence.key(), &(), None, Expect::Anything).await.unwrap();
+    let refusal = table.add_before(&fence, ("files", "b"), &3).await.unwrap_err();
+    assert!(refusal.to_string().contains("another runner"), "{refusal}");
     let stored = table.list::<u8>("files", "").await.unwrap();
     assert_eq!(Vec::from_iter(stored.iter().map(|(name, it)| (name.as_str(), it.value))), [("a", 1)]);
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use threadline_simulator::{Notice, Page, PageInfo, Slack};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -27,8 +27,8 @@ pub(super) fn watch(
 ) {
     let changed = Arc::new(Notify::new());
     let env_files = refresher.as_ref().map_or(&[][..], |refresher| &refresher.file.paths);
-    let (mut watcher, watched) = match watcher(&source.agent_dir, env_files, &data.path, changed.clone()) {
-        Ok(watching) => watching,
+    let mut watchers = match Watchers::start(&source.agent_dir, env_files, &data.path, changed.clone()) {
+        Ok(watchers) => watchers,
         Err(error) => {
             return tracing::warn!(%error, "cannot watch the agent folder: restart after each change");
         }
@@ -37,8 +37,8 @@ pub(super) fn watch(
         loop {
             changed.notified().await;
             while timeout(SETTLE_TIME, changed.notified()).await.is_ok() {}
-            // The folder itself may have been replaced, as when Git switches branches.
-            let _ = watcher.watch(&watched, RecursiveMode::Recursive);
+            // A file or the folder itself may have been replaced, as when Git switches branches.
+            let _ = watchers.renew();
             let notice = match reload(&source, refresher.as_ref(), &runtime).await {
                 Ok(need_restart) if need_restart.is_empty() => {
                     tracing::info!("reloaded the agent");
@@ -88,38 +88,56 @@ fn real_path(file: &Path) -> Option<PathBuf> {
     Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?))
 }
 
-/// Returns the watcher, and the folder's real path.
-fn watcher(
-    agent_dir: &Path,
-    env_files: &[PathBuf],
-    data_dir: &Path,
-    changed: Arc<Notify>,
-) -> notify::Result<(RecommendedWatcher, PathBuf)> {
-    let (agent_dir, data_dir) = (agent_dir.canonicalize()?, data_dir.canonicalize()?);
-    let inside = agent_dir.clone();
-    let data_is_inside = data_dir.starts_with(&agent_dir) && data_dir != agent_dir;
-    // Where `.env` is a link, it is the file behind the link that changes.
-    let env_files: Vec<_> =
-        env_files.iter().flat_map(|file| [real_path(file), file.canonicalize().ok()]).flatten().collect();
-    // An editor may save by replacing a file, so it is the folder around each that is watched.
-    let parents: Vec<_> =
-        env_files.iter().chain([&agent_dir]).filter_map(|path| Some(path.parent()?.to_owned())).collect();
-    let matters = move |path: &PathBuf| {
-        env_files.contains(path)
-            || path.starts_with(&inside) && !(data_is_inside && path.starts_with(&data_dir))
-    };
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        // Loading the agent reads its files, which must not count as a change.
-        if event.is_ok_and(|event| {
-            event.need_rescan() || (!event.kind.is_access() && event.paths.iter().any(&matters))
-        }) {
-            changed.notify_one();
+struct Watchers {
+    contents: RecommendedWatcher,
+    /// An editor may save by replacing a file, which only the folder around it shows. This one hears of names
+    /// alone, or each line of a log that is kept there would wake it.
+    _names: RecommendedWatcher,
+    agent_dir: PathBuf,
+    env_files: Vec<PathBuf>,
+}
+
+impl Watchers {
+    fn start(
+        agent_dir: &Path,
+        env_files: &[PathBuf],
+        data_dir: &Path,
+        changed: Arc<Notify>,
+    ) -> notify::Result<Self> {
+        let (agent_dir, data_dir) = (agent_dir.canonicalize()?, data_dir.canonicalize()?);
+        let data_is_inside = data_dir.starts_with(&agent_dir) && data_dir != agent_dir;
+        // Where `.env` is a link, it is the file behind the link that changes.
+        let env_files: Vec<_> =
+            env_files.iter().flat_map(|file| [real_path(file), file.canonicalize().ok()]).flatten().collect();
+        let (inside, beside) = (agent_dir.clone(), env_files.clone());
+        let matters = move |path: &PathBuf| {
+            beside.contains(path)
+                || path.starts_with(&inside) && !(data_is_inside && path.starts_with(&data_dir))
+        };
+        let on_event = move |event: notify::Result<notify::Event>| {
+            if event.is_ok_and(|event| event.need_rescan() || event.paths.iter().any(&matters)) {
+                changed.notify_one();
+            }
+        };
+        let watcher =
+            |kinds| RecommendedWatcher::new(on_event.clone(), Config::default().with_event_kinds(kinds));
+        let mut names = watcher(EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME)?;
+        for parent in env_files.iter().chain([&agent_dir]).filter_map(|path| path.parent()) {
+            // Changes to the agent itself are still seen if this fails.
+            let _ = names.watch(parent, RecursiveMode::NonRecursive);
         }
-    })?;
-    for parent in &parents {
-        // Changes to the agent itself are still seen if this fails.
-        let _ = watcher.watch(parent, RecursiveMode::NonRecursive);
+        // Loading the agent reads its files, and `CORE` leaves reads out.
+        let mut watchers =
+            Self { contents: watcher(EventKindMask::CORE)?, _names: names, agent_dir, env_files };
+        watchers.renew()?;
+        Ok(watchers)
     }
-    watcher.watch(&agent_dir, RecursiveMode::Recursive)?;
-    Ok((watcher, agent_dir))
+
+    fn renew(&mut self) -> notify::Result<()> {
+        for file in &self.env_files {
+            // It may not exist yet.
+            let _ = self.contents.watch(file, RecursiveMode::NonRecursive);
+        }
+        self.contents.watch(&self.agent_dir, RecursiveMode::Recursive)
+    }
 }

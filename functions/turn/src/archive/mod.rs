@@ -145,7 +145,7 @@ impl Archive {
 
     /// Deletes all that one session has outside its own partition.
     pub(crate) async fn delete_belongings(&self, session: &SessionId) -> Result<(), PortError> {
-        Toolkit::clear_workspace(&self.sessions, session, None).await?;
+        Toolkit::clear_workspace(&self.sessions, session, &[], None).await?;
         Toolkit::forget_remote(&self.sessions, session).await?;
         self.blobs.delete_prefix(&session.blob_prefix()).await?;
         self.sessions.delete_partition(&store::lost_partition(session)).await

@@ -1,7 +1,7 @@
 //! The transcripts that this process ran last, so that a warm load reads only what is new.
 
 use lru::LruCache;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use threadline_protocol::SessionId;
 use threadline_session::Transcript;
 
@@ -27,12 +27,8 @@ impl Cache {
         Self(Mutex::new(Kept { transcripts: LruCache::unbounded(), bytes: 0 }))
     }
 
-    fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.0.lock()
-    }
-
     pub(super) fn put(&self, session: SessionId, position: Position, transcript: Transcript) {
-        let mut kept = self.kept();
+        let mut kept = self.0.lock();
         kept.bytes += weight(&transcript);
         let mut evicted = kept.transcripts.put(session, (position, transcript));
         loop {
@@ -46,7 +42,7 @@ impl Cache {
 
     /// Removes it, so that the run has the only copy and adds to it in place.
     pub(super) fn take(&self, session: &SessionId) -> Option<(Position, Transcript)> {
-        let mut kept = self.kept();
+        let mut kept = self.0.lock();
         let (position, transcript) = kept.transcripts.pop(session)?;
         kept.bytes -= weight(&transcript);
         Some((position, transcript))

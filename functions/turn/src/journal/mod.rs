@@ -9,7 +9,7 @@ mod cache;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use threadline_ports::{Attribute, Condition, Item, PortError, Query, SortKeys};
+use threadline_ports::{Attribute, Condition, Fence, Item, PortError, Query, SortKeys};
 use threadline_protocol::{InputKey, SessionId, Timestamp};
 use threadline_session::{Change, Commit, Outbox, State, Transcript};
 
@@ -68,9 +68,9 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// The partition and sort key of the next entry, which exists only if another runner has taken over.
-    pub(crate) fn next_key(&self) -> (String, String) {
-        (store::partition(&self.session), sort_key(self.position.version + 1))
+    /// The next entry, which exists only if another runner has taken over.
+    pub(crate) fn fence(&self) -> Fence {
+        Fence { pk: store::partition(&self.session), sk: sort_key(self.position.version + 1) }
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
-use threadline_ports::{Key, PortError};
-use threadline_protocol::{Alarm, InputBody, SessionId, Timer, Wake};
+use threadline_ports::{Fence, PortError};
+use threadline_protocol::{Alarm, Attachment, InputBody, SessionId, Timer, Wake};
 use threadline_session::Effect;
 use threadline_tools::Toolkit;
 
@@ -25,6 +25,12 @@ fn drop_undone_attachments(effects: &mut [Effect]) {
         }
         rest = later;
     }
+}
+
+fn attachments_in(effects: &[Effect]) -> Vec<&Attachment> {
+    let lists =
+        effects.iter().filter_map(|it| if let Effect::Attach(files) = it { Some(files) } else { None });
+    lists.flatten().collect()
 }
 
 /// Effects of one lane go in order, and the lanes side by side, so that one service's outage holds up no other's.
@@ -59,19 +65,18 @@ fn lanes(effects: &[Effect]) -> Vec<Vec<usize>> {
 }
 
 impl Runner {
-    /// Leaves in `effects` only those that failed, or that wait behind one that did. `fence` is the key of the
-    /// journal's next entry.
+    /// Leaves in `effects` only those that failed, or that wait behind one that did.
     pub(super) async fn carry_out(
         &self,
         wake: &Wake,
         effects: &mut Vec<Effect>,
-        fence: Key<'_>,
+        fence: &Fence,
     ) -> Result<(), PortError> {
         drop_undone_attachments(effects);
         let all = &*effects;
         let in_order = |lane: Vec<usize>| async move {
             for (done, index) in lane.iter().enumerate() {
-                if let Err(cause) = self.carry_out_one(wake, &all[*index], fence).await {
+                if let Err(cause) = self.carry_out_one(wake, &all[*index], &all[index + 1..], fence).await {
                     return Some((lane[done..].to_vec(), cause));
                 }
             }
@@ -88,7 +93,8 @@ impl Runner {
         &self,
         Wake { session, trace, .. }: &Wake,
         effect: &Effect,
-        fence: Key<'_>,
+        later: &[Effect],
+        fence: &Fence,
     ) -> Result<(), PortError> {
         match effect {
             Effect::Send { to, input } => self.inbox.submit(to, input, trace).await,
@@ -106,7 +112,9 @@ impl Runner {
             }
             Effect::ClearWorkspace => {
                 Toolkit::end_machines(&self.services, session).await?;
-                Toolkit::clear_workspace(&self.ports.sessions, session, Some(fence)).await
+                // Another runner may have got further through this commit, and attached these already.
+                let kept = attachments_in(later);
+                Toolkit::clear_workspace(&self.ports.sessions, session, &kept, Some(fence)).await
             }
             Effect::DeleteBlobs => self.ports.blobs.delete_prefix(&session.blob_prefix()).await,
         }
@@ -115,7 +123,7 @@ impl Runner {
 
 #[cfg(test)]
 mod tests {
-    use threadline_protocol::{Attachment, BlobKey};
+    use threadline_protocol::BlobKey;
 
     use super::*;
 

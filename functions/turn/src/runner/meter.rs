@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use threadline_ports::{Item, PortError};
 use threadline_protocol::history::Usage;
 use threadline_protocol::{ModelUse, Principal, Purpose, SessionId, TurnId, UseId, UseOutcome, wire};
@@ -82,7 +82,7 @@ impl Metering {
             preamble: preamble.map(|preamble| preamble.digest.clone()),
             outcome: UseOutcome::Stopped,
         };
-        let calls = &mut *self.meter.calls();
+        let calls = &mut *self.meter.0.lock();
         calls.all.push(Call { job: self.job, began: Instant::now(), used, stage: Stage::Open });
         let is_new = |new: &&Arc<Encoded>| calls.preambles.iter().all(|known| known.digest != new.digest);
         let preamble = preamble.filter(is_new).cloned();
@@ -115,7 +115,7 @@ impl Counting<'_> {
 
     fn change(&self, change: impl FnOnce(&mut Call)) {
         let is_own = |call: &&mut Call| call.used.id == self.id && call.stage == Stage::Open;
-        if let Some(call) = self.metering.meter.calls().all.iter_mut().rfind(is_own) {
+        if let Some(call) = self.metering.meter.0.lock().all.iter_mut().rfind(is_own) {
             change(call);
         }
     }
@@ -130,13 +130,9 @@ impl Call {
 }
 
 impl Meter {
-    fn calls(&self) -> MutexGuard<'_, Calls> {
-        self.0.lock()
-    }
-
     /// The calls that have ended since this was last asked. Those of a job that is no longer wanted end now.
     pub(super) fn take_ended(&self, is_wanted: impl Fn(JobId) -> bool) -> Vec<(JobId, ModelUse)> {
-        let (calls, mut ended) = (&mut *self.calls(), Vec::new());
+        let (calls, mut ended) = (&mut *self.0.lock(), Vec::new());
         for call in &mut calls.all {
             if call.stage == Stage::Ended || (call.stage == Stage::Open && !is_wanted(call.job)) {
                 call.end();
@@ -149,12 +145,12 @@ impl Meter {
     }
 
     pub(super) fn take_uncounted(&self) -> Vec<ModelUse> {
-        std::mem::take(&mut self.calls().uncounted)
+        std::mem::take(&mut self.0.lock().uncounted)
     }
 
     /// A commit holds all that were taken.
     pub(super) fn committed(&self) {
-        let calls = &mut self.calls().all;
+        let calls = &mut self.0.lock().all;
         calls
             .iter_mut()
             .filter(|call| call.stage == Stage::Taken)
@@ -171,14 +167,14 @@ impl Runner {
         uses: &[ModelUse],
         to_delete: &[String],
     ) -> Result<(), PortError> {
-        let (now, preambles) = (self.now(), meter.calls().preambles.clone());
+        let (now, preambles) = (self.now(), meter.0.lock().preambles.clone());
         let mut items = self.ledger_items(session, uses);
         let kept_for = self.journals.entries_last();
         items.extend(preambles.iter().filter_map(|preamble| self.preambles.item(preamble, now, kept_for)));
         let to_delete: Vec<_> = to_delete.iter().map(String::as_str).collect();
         self.ports.sessions.database.write(items, &store::partition(session), &to_delete).await?;
         preambles.iter().for_each(|preamble| self.preambles.stored(preamble, now));
-        meter.calls().all.retain(|call| uses.iter().all(|used| used.id != call.used.id));
+        meter.0.lock().all.retain(|call| uses.iter().all(|used| used.id != call.used.id));
         Ok(())
     }
 
@@ -197,7 +193,7 @@ impl Runner {
     /// Counts the calls that a run has left behind, as one does whose commit fails. The provider bills them all
     /// the same. Those that the journal may lack are also kept beside it, for the trace.
     pub(super) async fn salvage(&self, session: &SessionId, meter: &Meter) {
-        let mut left = std::mem::take(&mut meter.calls().all);
+        let mut left = std::mem::take(&mut meter.0.lock().all);
         let (mut uses, mut lost, mut uncounted) = (Vec::new(), Vec::new(), meter.take_uncounted());
         for call in &mut left {
             call.end();

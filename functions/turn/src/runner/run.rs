@@ -328,8 +328,7 @@ impl<'a> Run<'a> {
         if outbox.effects.is_empty() {
             return Ok(());
         }
-        let (partition, next) = self.journal.next_key();
-        self.runner.carry_out(self.wake, &mut outbox.effects, (&partition, &next)).await
+        self.runner.carry_out(self.wake, &mut outbox.effects, &self.journal.fence()).await
     }
 
     fn shown(&self) -> Shown {

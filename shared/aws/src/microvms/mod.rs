@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::json;
 use threadline_net::aws::{Aws, AwsError};
 use threadline_net::{describe, read_body};
@@ -106,10 +106,6 @@ impl Microvms {
         )
     }
 
-    fn doors(&self) -> MutexGuard<'_, HashMap<MachineId, Arc<Door>>> {
-        self.doors.lock()
-    }
-
     /// A machine that has not ended.
     async fn living(&self, id: &MachineId) -> Result<Microvm, Miss> {
         match self.api.get(&id.0).await.map_err(Miss::of("GetMicrovm"))? {
@@ -123,7 +119,7 @@ impl Microvms {
 
     async fn door(&self, id: &MachineId) -> Result<Arc<Door>, Miss> {
         let now = self.clock.now();
-        let known = self.doors().get(id).filter(|door| door.good_until > now).cloned();
+        let known = self.doors.lock().get(id).filter(|door| door.good_until > now).cloned();
         if let Some(door) = known {
             return Ok(door);
         }
@@ -138,7 +134,7 @@ impl Microvms {
         let scheme = if machine.endpoint.contains("://") { "" } else { "https://" };
         let url = format!("{scheme}{}/call", machine.endpoint.trim_end_matches('/'));
         let door = Arc::new(Door { url, headers, good_until: now + (TOKEN_LIFETIME - TOKEN_MARGIN) });
-        let mut doors = self.doors();
+        let mut doors = self.doors.lock();
         doors.retain(|_, door| door.good_until > now);
         doors.insert(id.clone(), door.clone());
         Ok(door)
@@ -163,7 +159,7 @@ impl Microvms {
             Err(error) => (None, describe(error)),
         };
         if status == Some(403) {
-            self.doors().remove(id);
+            self.doors.lock().remove(id);
         }
         // The proxy's status does not tell a machine that is gone from one that is not up yet.
         let is_running = self.living(id).await?.state == "RUNNING";
@@ -240,7 +236,7 @@ impl Machines for Microvms {
             let error = match self.try_call(id, request.clone()).await {
                 Ok(answer) => return Ok(Some(answer)),
                 Err(Miss::Gone) => {
-                    self.doors().remove(id);
+                    self.doors.lock().remove(id);
                     return Ok(None);
                 }
                 Err(Miss::Failed(error)) => return Err(error),
@@ -265,7 +261,7 @@ impl Machines for Microvms {
 
     async fn end(&self, id: &MachineId) -> Result<(), PortError> {
         const OPERATION: &str = "TerminateMicrovm";
-        self.doors().remove(id);
+        self.doors.lock().remove(id);
         self.api.terminate(&id.0).await.map_err(|error| match error.code() {
             // It is between two states.
             Some("ConflictException") => PortError::outage(OPERATION, error),

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use threadline_agent::Agent;
 use threadline_channel::Channels;
 use threadline_channel::calls::Page;
-use threadline_ports::{Key, PortError, Table};
+use threadline_ports::{PortError, Table};
 use threadline_protocol::{Answer, Attachment, InputKey, Note, RequestId, SessionId};
 
 use self::connections::Connections;
@@ -128,33 +128,9 @@ impl Toolkit {
         Ok(notes)
     }
 
-    /// Puts a message's files in the workspace, where [`Toolkit::attachment_path`] says. A repeat is harmless.
-    ///
-    /// It fails once the item `fence` exists. A runner names its journal's next entry, so that it cannot
-    /// put back what a runner that has replaced it removes.
-    pub async fn attach(
-        services: &Services,
-        workspace: &SessionId,
-        files: &[Attachment],
-        fence: Key<'_>,
-    ) -> Result<(), PortError> {
-        workspace::attach(services, workspace, files, fence).await
-    }
-
     /// Says where a file will be. It is `None` when this agent has no tool that could read it there.
     pub fn attachment_path(&self) -> Option<fn(&Attachment) -> String> {
         self.results.has_use_for_files().then_some(workspace::attachment_path)
-    }
-
-    /// Empties a workspace, and forgets a task's remote agent. The blobs under the session's prefix are the
-    /// runner's to delete. It fails if the item `fence` exists once the files are listed.
-    pub async fn clear_workspace(
-        table: &Table,
-        workspace: &SessionId,
-        fence: Option<Key<'_>>,
-    ) -> Result<(), PortError> {
-        a2a::forget(table, workspace).await?;
-        workspace::clear(table, workspace, fence).await
     }
 
     /// Deletes what a task's session knows of the remote agent that it called.

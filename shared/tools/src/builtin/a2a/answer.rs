@@ -18,6 +18,7 @@ const SHORT_MAX_LINES: usize = 50;
 const QUESTION_MAX_CHARS: usize = 10_000;
 const MAX_OPTIONS: usize = 100;
 const NAME_MAX_CHARS: usize = 100;
+const CLOSING_MARKS: [char; 7] = ['.', ',', ';', ':', '!', '?', ')'];
 
 /// The words and the data among some parts.
 pub(super) fn words(parts: &[Part]) -> String {
@@ -33,7 +34,7 @@ pub(super) fn words(parts: &[Part]) -> String {
             Content::Raw(_) | Content::Url(_) => continue,
         };
         let is_spaced = joined.ends_with(char::is_whitespace) || piece.starts_with(char::is_whitespace);
-        if !(is_spaced || goes_on && is_text) {
+        if !(is_spaced || piece.starts_with(CLOSING_MARKS) || goes_on && is_text) {
             joined.push('\n');
         }
         joined += &piece;
@@ -47,7 +48,7 @@ pub(super) fn words(parts: &[Part]) -> String {
 fn is_mid_sentence(first: &str, second: &str) -> bool {
     let follows_a_word = first.ends_with(char::is_alphanumeric);
     let ends_in_a_space = first.strip_suffix(' ').is_some_and(|rest| rest.ends_with(char::is_alphanumeric));
-    ends_in_a_space || follows_a_word && second.starts_with([' ', '.', ',', ';', ':', '!', '?', ')'])
+    ends_in_a_space || follows_a_word && (second.starts_with(' ') || second.starts_with(CLOSING_MARKS))
 }
 
 pub(super) fn status_words(task: &Task) -> String {

@@ -232,10 +232,9 @@ async fn read(
         true => Trouble::Unreached(format!("could not be reached ({})", threadline_net::describe(error))),
         false => Trouble::Unclear(format!("gave no response ({})", threadline_net::describe(error))),
     };
-    let response = response.map_err(broken)?;
-    let status = response.status();
-    let body = threadline_net::read_body(response, max_bytes).await.map_err(broken)?;
-    if body.cut { Err(Trouble::TooLarge) } else { Ok((status, body.bytes)) }
+    let response =
+        threadline_net::read_response(response.map_err(broken)?, max_bytes).await.map_err(broken)?;
+    response.map(|response| (response.status(), response.into_body())).ok_or(Trouble::TooLarge)
 }
 
 /// An author may give the card's own address, a base with a path, or the endpoint.

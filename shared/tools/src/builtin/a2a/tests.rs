@@ -66,6 +66,7 @@ fn streamed_pieces_join_as_they_came_and_whole_ones_get_a_line_each() {
     assert_eq!(words(&["Or", "der ", "12", "34"]), "Order 1234");
     assert_eq!(words(&["Total: 12", "34 were late.\n", "Sent."]), "Total: 12\n34 were late.\nSent.");
     assert_eq!(words(&["Paid.", "Sent."]), "Paid.\nSent.");
+    assert_eq!(words(&["**Paid**", ".", "Sent."]), "**Paid**.\nSent.");
 }
 
 proptest! {

@@ -1,5 +1,6 @@
 //! A session's files, and the tools that work on them.
 
+mod attachments;
 mod bash;
 mod machine;
 mod media;
@@ -24,16 +25,16 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use threadline_agent::Agent;
-use threadline_ports::{Key, PortError, Query, Table};
-use threadline_protocol::{Attachment, SessionId, digest};
+use threadline_protocol::SessionId;
 pub(super) use threadline_workspace::SKILLS_FOLDER;
 use threadline_workspace::{Changes, Content, HOME, KNOWLEDGE_FOLDER, Tree};
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
+pub(super) use self::attachments::attachment_path;
 use self::packed::PackedFolder;
 use self::store::{Layer, Snapshot};
 use super::knowledge;
-use crate::{Services, Tool, ToolContext, ToolError, Toolkit};
+use crate::{Tool, ToolContext, ToolError};
 
 const NAME_MAX_BYTES: usize = 200;
 const CONFLICTS_SHOWN: usize = 10;
@@ -301,63 +302,4 @@ fn plain_name(name: &str) -> String {
     // The end of a long name is kept, for its extension.
     let name = &name[name.ceil_char_boundary(name.len().saturating_sub(NAME_MAX_BYTES))..];
     if name.trim_matches('.').is_empty() { "file" } else { name }.to_owned()
-}
-
-/// Each attachment is in a folder of its own, since many files are called `image.png`.
-pub(super) fn attachment_path(file: &Attachment) -> String {
-    format!("{HOME}/attachments/{}/{}", &digest(&[file.blob.as_str()])[..8], plain_name(&file.name))
-}
-
-pub(super) async fn attach(
-    services: &Services,
-    workspace: &SessionId,
-    files: &[Attachment],
-    fence: Key<'_>,
-) -> Result<(), PortError> {
-    // One at a time, since transactions that check the same item conflict.
-    for file in files {
-        let (path, content) = (attachment_path(file), media::content_of(file));
-        if !Layer::shared().mount_before(fence, &services.table, workspace, path, content).await? {
-            check_fence(&services.table, fence).await?;
-        }
-    }
-    Ok(())
-}
-
-async fn check_fence(table: &Table, fence: Key<'_>) -> Result<(), PortError> {
-    match table.database.get(fence).await? {
-        Some(_) => Err(PortError::conflict("change a workspace", "another runner has moved the session on")),
-        None => Ok(()),
-    }
-}
-
-impl Toolkit {
-    /// Deletes a message's files for good, with the text and the scaled copies that were made from
-    /// them. A repeat is harmless.
-    pub async fn detach(
-        services: &Services,
-        workspace: &SessionId,
-        files: &[Attachment],
-    ) -> Result<(), PortError> {
-        let blobs: Vec<_> = files.iter().map(|file| &file.blob).collect();
-        Snapshot::load(Arc::new(services.clone()), workspace.clone()).await?.unmount(&blobs).await?;
-        for blob in blobs {
-            services.blobs.delete(blob).await?;
-            services.blobs.delete_prefix(&store::cache_prefix(blob)).await?;
-        }
-        Ok(())
-    }
-}
-
-pub(super) async fn clear(
-    table: &Table,
-    workspace: &SessionId,
-    fence: Option<Key<'_>>,
-) -> Result<(), PortError> {
-    let partition = store::partition(workspace);
-    let items = table.database.query(Query::of(&partition)).await?;
-    if let Some(fence) = fence {
-        check_fence(table, fence).await?;
-    }
-    table.delete(&partition, &Vec::from_iter(items.iter().filter_map(|item| item.text("sk")))).await
 }

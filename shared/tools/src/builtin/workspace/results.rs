@@ -36,6 +36,6 @@ impl ToolContext {
 pub(super) async fn mount(context: &ToolContext, name: &str, file: Content) -> Result<String, ToolError> {
     let path = format!("{HOME}/results/{}/{}", &digest(&[&store::version(&file)])[..12], plain_name(name));
     let layer = layer_for(context);
-    let mounted = layer.mount(&context.services.table, &context.call.workspace, path.clone(), file).await;
+    let mounted = layer.mount(&context.services.table, &context.call.workspace, &path, file, None).await;
     mounted.map(|()| path).map_err(ToolError::storage)
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use threadline_ports::{Expect, Key, PortError, Stored, Table};
+use threadline_ports::{Expect, Fence, PortError, Stored, Table};
 use threadline_protocol::{BlobKey, Principal, SessionId, digest};
 use threadline_workspace::{Changes, Content, Kind, Node};
 
@@ -48,7 +48,7 @@ impl Layer {
         Self(format!("{NODE_PREFIX}{}", digest(&[person.as_str()])))
     }
 
-    fn key(&self, path: &Path) -> String {
+    pub(super) fn key(&self, path: &Path) -> String {
         format!("{}{}", self.0, path.display())
     }
 
@@ -61,28 +61,16 @@ impl Layer {
         &self,
         table: &Table,
         workspace: &SessionId,
-        path: String,
+        path: &str,
         file: Content,
+        fence: Option<&Fence>,
     ) -> Result<(), PortError> {
+        let (partition, key) = (partition(workspace), self.key(path.as_ref()));
         let node = Node::new(Kind::File(file), table.clock.now());
-        table
-            .put((&partition(workspace), &self.key(path.as_ref())), &node, None, Expect::Absent)
-            .await
-            .map(drop)
-    }
-
-    /// As [`mount`](Self::mount), unless the item `fence` exists by the time that the write arrives. Gives
-    /// whether it wrote.
-    pub(super) async fn mount_before(
-        &self,
-        fence: Key<'_>,
-        table: &Table,
-        workspace: &SessionId,
-        path: String,
-        file: Content,
-    ) -> Result<bool, PortError> {
-        let node = Node::new(Kind::File(file), table.clock.now());
-        table.add_unless((&partition(workspace), &self.key(path.as_ref())), &node, fence).await
+        match fence {
+            Some(fence) => table.add_before(fence, (&partition, &key), &node).await,
+            None => table.put((&partition, &key), &node, None, Expect::Absent).await.map(drop),
+        }
     }
 }
 

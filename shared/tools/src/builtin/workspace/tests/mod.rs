@@ -11,15 +11,13 @@ use std::time::Duration;
 use serde_json::json;
 use threadline_local_ports::{Fault, Verdict};
 use threadline_ports::Blobs;
-use threadline_protocol::{BlobKey, TaskId};
+use threadline_protocol::{Attachment, BlobKey, TaskId, digest};
 use threadline_workspace::{Kind, Node};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::testing::{Rig, ana, assert_has, by, failure};
 use crate::{Invocation, Toolkit};
-
-const FENCE: (&str, &str) = ("journal", "next");
 
 fn rig() -> Rig {
     Rig::new("[tools]\nenable = [\"glob\", \"grep\"]", &[])
@@ -53,7 +51,7 @@ impl Rig {
             blob,
         };
         self.local.blobs.put(&file.blob, bytes).await.unwrap();
-        Toolkit::attach(&self.services, &workspace, std::slice::from_ref(&file), FENCE).await.unwrap();
+        Toolkit::attach(&self.services, &workspace, std::slice::from_ref(&file), &fence()).await.unwrap();
         (attachment_path(&file), file)
     }
 
@@ -113,7 +111,7 @@ async fn a_workspace_is_shared_only_with_the_roots_twin_and_can_be_cleared() {
         failure(rig.call(&by("UANA", "C1", "2"), "read_file", json!({ "path": "note" })).await),
         "No such file",
     );
-    Toolkit::clear_workspace(&rig.services.table, &ana().workspace, None).await.unwrap();
+    Toolkit::clear_workspace(&rig.services.table, &ana().workspace, &[], None).await.unwrap();
     assert_eq!(rig.stored().await, "[]");
 }
 
@@ -283,9 +281,9 @@ async fn an_attachment_is_mounted_and_its_blob_is_left_to_history() {
         [Attachment { name: "../q 1.csv".into(), media_type: "text/csv".into(), size_bytes: 4, blob }];
     let path = rig.toolkit.attachment_path().unwrap()(&files[0]);
     assert!(path.starts_with("/workspace/attachments/") && path.ends_with("/.._q_1.csv"));
-    Toolkit::attach(&rig.services, &ana().workspace, &files, FENCE).await.unwrap();
+    Toolkit::attach(&rig.services, &ana().workspace, &files, &fence()).await.unwrap();
     rig.sh(&format!("echo c,d >> {path}")).await;
-    Toolkit::attach(&rig.services, &ana().workspace, &files, FENCE).await.unwrap();
+    Toolkit::attach(&rig.services, &ana().workspace, &files, &fence()).await.unwrap();
     assert_eq!(rig.sh("cat attachments/*/.._q*; rm -r attachments").await, "a,b\nc,d\n");
     assert_eq!(rig.local.blobs.get(&files[0].blob).await.unwrap().unwrap(), "a,b\n");
     assert!(Rig::new("[tools]\ndefaults = false", &[]).toolkit.attachment_path().is_none());
@@ -308,16 +306,29 @@ async fn bench_bytes_stored_for_one_change_in_50_mb() {
     assert_eq!(stored, [100_007]);
 }
 
+fn fence() -> threadline_ports::Fence {
+    threadline_ports::Fence { pk: "journal".into(), sk: "next".into() }
+}
+
+#[tokio::test]
+async fn a_reset_that_is_carried_out_again_spares_the_file_that_came_after_it() {
+    let rig = rig();
+    rig.attach("old.txt", "Old.").await;
+    let (_, new) = rig.attach("new.txt", "New.").await;
+    Toolkit::clear_workspace(&rig.services.table, &ana().workspace, &[&new], Some(&fence())).await.unwrap();
+    assert_eq!(rig.sh("cat attachments/*/*").await, "New.");
+}
+
 #[tokio::test]
 async fn a_replaced_runner_neither_attaches_nor_clears() {
     let rig = rig();
     let (table, workspace) = (&rig.services.table, ana().workspace);
     let (_, file) = rig.attach("old.txt", "Old.").await;
-    table.put(FENCE, &(), None, threadline_ports::Expect::Anything).await.unwrap();
+    table.put(fence().key(), &(), None, threadline_ports::Expect::Anything).await.unwrap();
     Toolkit::detach(&rig.services, &workspace, std::slice::from_ref(&file)).await.unwrap();
     rig.sh("echo New. > new.txt").await;
 
-    Toolkit::attach(&rig.services, &workspace, &[file], FENCE).await.unwrap_err();
-    Toolkit::clear_workspace(table, &workspace, Some(FENCE)).await.unwrap_err();
+    Toolkit::attach(&rig.services, &workspace, &[file], &fence()).await.unwrap_err();
+    Toolkit::clear_workspace(table, &workspace, &[], Some(&fence())).await.unwrap_err();
     assert_eq!(rig.sh("find . -type f").await, "./new.txt\n");
 }
