@@ -6,12 +6,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_runtime::invocation_id::InvocationIdInterceptor;
+use aws_runtime::request_info::RequestInfoInterceptor;
+use aws_runtime::service_clock_skew::ServiceClockSkewInterceptor;
+use aws_runtime::user_agent::UserAgentInterceptor;
 use aws_sdk_dynamodb::config::endpoint::{Endpoint, EndpointFuture, ResolveEndpoint};
 use aws_sdk_dynamodb::config::{IdentityCache, StalledStreamProtectionConfig, auth, endpoint};
+use aws_smithy_runtime_api::box_error::BoxError;
 use aws_smithy_runtime_api::client::auth::{AuthSchemeId, AuthSchemeOption, AuthSchemeOptionsFuture};
 use aws_smithy_runtime_api::client::http::{
     HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn,
 };
+use aws_smithy_runtime_api::client::interceptors::context::BeforeSerializationInterceptorContextRef;
+use aws_smithy_runtime_api::client::interceptors::{Intercept, disable_interceptor};
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
@@ -65,13 +72,14 @@ pub(crate) fn table(database: &Database, name: &'static str, probe: &Probe) -> d
 
     let connector =
         SharedHttpConnector::new(InProcess { database: database.clone(), name, probe: probe.clone() });
-    // With no network between the two, there is nothing to sign, resolve, time out or retry.
+    // With no network between the two, there is nothing to sign, label, resolve, time out or retry.
     // An injected fault therefore stands for a call whose every attempt failed.
     let config = aws_sdk_dynamodb::Config::builder()
         .behavior_version_latest()
         .http_client(http_client_fn(move |_, _| connector.clone()))
         .endpoint_resolver(Direct)
         .auth_scheme_resolver(Direct)
+        .interceptor(Direct)
         .identity_cache(IdentityCache::no_cache())
         .retry_config(RetryConfig::disabled())
         .timeout_config(TimeoutConfig::disabled())
@@ -96,6 +104,27 @@ impl auth::ResolveAuthScheme for Direct {
         _: &'a RuntimeComponents,
     ) -> AuthSchemeOptionsFuture<'a> {
         AuthSchemeOptionsFuture::ready(Ok(vec![AuthSchemeOption::from(AuthSchemeId::new("noAuth"))]))
+    }
+}
+
+#[aws_smithy_runtime_api::client::interceptors::dyn_dispatch_hint]
+impl Intercept for Direct {
+    fn name(&self) -> &'static str {
+        "Direct"
+    }
+
+    fn read_before_execution(
+        &self,
+        _: &BeforeSerializationInterceptorContextRef<'_>,
+        config: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        const WHY: &str = "its header is for AWS";
+        (config.interceptor_state())
+            .store_put(disable_interceptor::<InvocationIdInterceptor>(WHY))
+            .store_put(disable_interceptor::<RequestInfoInterceptor>(WHY))
+            .store_put(disable_interceptor::<ServiceClockSkewInterceptor>(WHY))
+            .store_put(disable_interceptor::<UserAgentInterceptor>(WHY));
+        Ok(())
     }
 }
 

@@ -78,7 +78,7 @@ fn without_its_mark_one_persons_mail_reaches_anothers_turn() {
 #[test]
 fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
     let mutants = [
-        (Sabotage::NoStatusTimer, 11, "status not cleared"),
+        (Sabotage::NoStatusTimer, 215, "status not cleared"),
         (Sabotage::NoEditVersion, 37, "invalid history"),
         (Sabotage::NoReset, 19, "reset lost"),
         (Sabotage::NoCallback, 5, "callback lost"),

@@ -1,5 +1,7 @@
 //! What only `threadline dev` does: Socket Mode, reloading, and schedules on demand.
 
+use std::fs;
+
 use threadline_simulator::ids;
 
 use super::backend::Answer;
@@ -37,6 +39,21 @@ async fn a_thread_carries_on_with_the_edited_agent_and_a_broken_edit_keeps_it() 
     dev.ana().mention_in(&thread, "again").await.unwrap();
     let replies = dev.slack.wait_for_replies(&thread, 2).await;
     assert_eq!([&replies[0].text, &replies[1].text], ["Be helpful.", "Be brief."]);
+}
+
+#[tokio::test]
+async fn each_way_of_saving_the_env_file_is_noticed() {
+    let dev = Dev::started("").await;
+    let (file, draft) = (dev.path(".env"), dev.path("draft"));
+    // A made file and a replaced one must each be watched afresh for the write that follows.
+    for (number, replaces) in [false, false, true, false].into_iter().enumerate() {
+        let name = format!("THREADLINE_SAVE_{number}");
+        fs::write(if replaces { &draft } else { &file }, format!("{name}=1\n")).unwrap();
+        if replaces {
+            fs::rename(&draft, &file).unwrap();
+        }
+        dev.wait_for_log(&name).await;
+    }
 }
 
 #[tokio::test]
