@@ -90,7 +90,7 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoRefreshToken, 184, "installation lost"),
         (Sabotage::NoKill, 436, "command left running"),
         (Sabotage::NoMessageId, 5, "invalid history"),
-        (Sabotage::NoStatusRetry, 2749, "status not cleared"),
+        (Sabotage::NoStatusRetry, 11, "status not cleared"),
         (Sabotage::NoUnconfirmed, 285, "remote message twice"),
         (Sabotage::NoRefreshLease, 17, "refresh token spent twice"),
         (Sabotage::NoSecondVisit, 17, "sign-in lost"),
