@@ -22,6 +22,12 @@ impl Turn {
 impl TurnScope<'_> {
     /// Asks the caller whether to go on, or fails where nobody can be asked. Returns whether it did either.
     pub(crate) fn stop_if_over_budget(&mut self) -> bool {
+        // A task can use up the rest while a step waits for a summary or a retry. That step may hold a new
+        // message, which must not wait behind a question.
+        if !self.turn.steered && matches!(&self.turn.phase, Phase::Thinking(attempts) if attempts.is_budgeted)
+        {
+            return false;
+        }
         let (spent, limit) = (self.turn.spent(), self.session.rules.budget);
         let used_up = if spent.steps >= limit.steps {
             format!("{} steps", limit.steps)

@@ -30,7 +30,7 @@ impl Session {
         self.release_held();
         let wanted = self.state.conversation.compaction_wanted || self.context_is_nearly_full();
         if let Some(Turn { steered, phase: Phase::Thinking(attempts), .. }) = &mut self.state.turn {
-            *steered = false;
+            (*steered, attempts.is_budgeted) = (false, true);
             if wanted && !std::mem::replace(&mut attempts.compacted, true) {
                 self.compact();
             }

@@ -111,6 +111,9 @@ pub(crate) struct Attempts {
     pub(crate) was_empty: bool,
     pub(crate) overflows: u32,
     pub(crate) compacted: bool,
+    /// The budget has allowed this step.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_budgeted: bool,
     leaving_out: LeavingOut,
     fallback: Fallback,
     /// A search has found the provider itself at fault.

@@ -5,7 +5,7 @@ use threadline_protocol::history::{Completion, Part, Stop, Usage};
 use threadline_protocol::*;
 
 use super::world::*;
-use crate::{CallResult, Finished, Thought};
+use crate::{CallResult, Finished, ModelReaction, Thought};
 
 fn brief(text: &str) -> Value {
     json!({ "message": text })
@@ -124,9 +124,7 @@ fn a_tasks_approval_surfaces_in_the_root_and_its_answer_goes_straight_back() {
     assert_eq!((world.runs.len(), world.jobs().len(), world.notices().len()), (1, 1, 1));
 }
 
-#[test]
-fn a_task_stops_when_the_budget_that_it_shares_is_spent() {
-    let mut world = World::calling(&[("agent", brief("loop")), ("task_wait", no_input())]);
+fn spend_the_budget(world: &mut World) {
     let completion =
         Completion { parts: vec![call("unknown", no_input())], stop: Stop::Done, usage: Usage::default() };
     let shared_spend = Some(Spend { steps: 199, ..Spend::default() });
@@ -134,8 +132,38 @@ fn a_task_stops_when_the_budget_that_it_shares_is_spent() {
         &task(1),
         Finished::Think(Ok(Thought { completion, took: Duration::ZERO, draft: None, shared_spend })),
     );
+}
+
+#[test]
+fn a_task_stops_when_the_budget_that_it_shares_is_spent() {
+    let mut world = World::calling(&[("agent", brief("loop")), ("task_wait", no_input())]);
+    spend_the_budget(&mut world);
     assert_eq!(world.settled(), [TaskOutcome::Failed]);
     assert!(world.user_texts(&root())[1].contains("budget of 200 steps"));
+}
+
+#[test]
+fn a_new_message_is_answered_though_a_task_uses_up_the_budget_during_its_summary_or_retry() {
+    for reaction in [ModelReaction::Compact, ModelReaction::Retry { after: None }] {
+        let mut world = World::new();
+        world.rules.budget.steps = 2;
+        world.say(BEN, "hello");
+        world.model_says(&"word ".repeat(2000));
+        world.say(ANA, "go");
+        world.model_calls(&[("agent", brief("loop")), ("task_wait", no_input())]);
+        world.say(ANA, "And the totals?");
+        world.model_fails(reaction);
+        spend_the_budget(&mut world);
+        assert_eq!(world.settled(), [TaskOutcome::Failed]);
+        match reaction {
+            ModelReaction::Compact => world.finish(&root(), summary("Ben said hello.")),
+            _ => world.pass(Duration::from_secs(60)),
+        }
+        assert_eq!(world.requests(), []);
+        assert!(world.read().contains("And the totals?"));
+        world.model_calls(&[("unknown", no_input())]);
+        assert_eq!(world.requests().len(), 1, "the next step must ask");
+    }
 }
 
 #[test]
