@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use futures::{Stream, stream};
 use threadline_ports::{Condition, Item, Outgoing, PortError, Query, SortKeys};
 use threadline_protocol::{
-    Alarm, Dispatch, Dispatched, Input, InputKey, SessionId, Timer, Timestamp, Wake, digest, wire,
+    Alarm, Dispatch, Dispatched, Halt, Input, InputKey, SessionId, Timer, Timestamp, Wake, digest, wire,
 };
 
 use crate::store::INBOX_PREFIX;
@@ -207,8 +207,14 @@ impl Inbox {
         status_shown: bool,
     ) -> Result<(), PortError> {
         let sent_at = self.ports.sessions.clock.now();
-        let wake =
-            Wake { session: session.clone(), trace: trace.to_owned(), status_shown, sent_at, spare: false };
+        let wake = Wake {
+            session: session.clone(),
+            trace: trace.to_owned(),
+            status_shown,
+            sent_at,
+            spare: false,
+            halt: None,
+        };
         let message = Outgoing { group: session.group(), dedup: None, body: wire::encode(&wake) };
         let (sent, watched) =
             tokio::join!(self.ports.runs.send(message), self.watch_wake(session, sent_at, sent_at));
@@ -216,6 +222,19 @@ impl Inbox {
             tracing::warn!(%cause, "nothing will notice if this wake-up is lost");
         }
         sent
+    }
+
+    /// It has a group of its own, so that its retries hold up no session.
+    pub(crate) async fn pass_halt(
+        &self,
+        session: SessionId,
+        trace: &str,
+        halt: Halt,
+    ) -> Result<(), PortError> {
+        let (trace, sent_at) = (trace.to_owned(), self.ports.sessions.clock.now());
+        let group = digest(&[&halt.machine, halt.command.as_deref().unwrap_or_default()]);
+        let wake = Wake { session, trace, status_shown: false, sent_at, spare: false, halt: Some(halt) };
+        self.ports.runs.send(Outgoing { group, dedup: None, body: wire::encode(&wake) }).await
     }
 
     /// Sets the watchdog's next check of the wake-up that was sent at `since`, counting from `last`.

@@ -52,7 +52,7 @@ pub(crate) async fn check(
         tracing::warn!(%session, "no runner has taken up a wake-up, so a spare is sent");
         let (session, trace) = (session.clone(), trace.to_owned());
         let group = digest(&[session.as_str(), &now.0.to_string()]);
-        let wake = Wake { session, trace, status_shown: true, sent_at: since, spare: true };
+        let wake = Wake { session, trace, status_shown: true, sent_at: since, spare: true, halt: None };
         ports.runs.send(Outgoing { group, dedup: None, body: wire::encode(&wake) }).await?;
     }
     Inbox::new(ports).watch_wake(session, since, now.max(*due)).await

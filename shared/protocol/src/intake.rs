@@ -74,6 +74,16 @@ pub enum Alarm {
     Status,
     /// Admit starts the turn of a reminder that was made in the session, unless it has been cancelled.
     Reminder { creator: Principal, id: ReminderId },
+    /// Admit passes it to a runner, since only a runner may call a machine.
+    Halt(Halt),
+}
+
+/// An order for a machine, kept because the machine could not be reached.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Halt {
+    pub machine: String,
+    /// The command to kill. Without one, the whole machine is to end.
+    pub command: Option<String>,
 }
 
 /// A request to start a turn that no message asked for.
@@ -124,6 +134,9 @@ pub struct Wake {
     /// This is a spare wake-up. It travels in a queue group of its own, because the session's is held up.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub spare: bool,
+    /// The runner does only this, and leaves the session alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub halt: Option<Halt>,
 }
 
 #[cfg(test)]

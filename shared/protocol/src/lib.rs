@@ -32,7 +32,7 @@ pub use id::{
     SessionId, TaskId, TurnId, UseId, digest,
 };
 pub use input::{Attachment, Audience, Edit, Input, InputBody, Message, Origin, PDF, Post, Standing, Stop};
-pub use intake::{Alarm, Intake, Payload, Start, Target, Timer, Wake};
+pub use intake::{Alarm, Halt, Intake, Payload, Start, Target, Timer, Wake};
 pub use person::Person;
 pub use program::{ProgramCall, ProgramProgress, ProgramResult, ProgramStart, ProgramState};
 pub use request::{

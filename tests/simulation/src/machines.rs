@@ -15,18 +15,20 @@ use threadline_ports::{MachineId, MachineSpec, Machines, PortError};
 use threadline_protocol::Timestamp;
 use tokio::time::sleep;
 
-use crate::faults::Service;
+use crate::faults::{Fault, Service};
 use crate::mark::{Kind, Mark};
-use crate::ports::Via;
+use crate::ports::{Via, plant};
 use crate::world::World;
 
 /// The share of calls, while faults are at work, that find their machine gone.
 const VANISHING: f64 = 0.02;
+/// The time limit of a command that is not a task.
+const SHORT_SECONDS: u64 = 60;
 
 #[derive(Default)]
 pub(crate) struct Fleet {
     machines: BTreeMap<String, Machine>,
-    /// The commands whose result has been given out, or that somebody has tried to kill.
+    /// The commands whose result has been given out, or that were about to end when somebody tried to kill them.
     attended: BTreeSet<String>,
     /// Those whose call a runner has given up.
     pub(crate) given_up: BTreeSet<String>,
@@ -51,7 +53,7 @@ struct Machine {
 pub(crate) fn input(number: u64, mail: &str, random: &mut Rng) -> Value {
     let seconds = [0, 0, 2, 30, 200, 900][random.usize(..6)];
     let command = format!("{seconds} seconds for {}. {mail}", Mark(Kind::Call, number));
-    json!({ "command": command, "timeout_seconds": if seconds > 30 { 3600 } else { 60 } })
+    json!({ "command": command, "timeout_seconds": if seconds > 30 { 3600 } else { SHORT_SECONDS } })
 }
 
 impl Fleet {
@@ -61,7 +63,8 @@ impl Fleet {
 
     /// Commands that were left to run, with nobody to read their result.
     pub(crate) fn abandoned(&self) -> Vec<Mark> {
-        let commands = self.machines.values().filter(|it| !it.is_gone).flat_map(|it| &it.commands);
+        let machines = self.machines.values().filter(|it| !it.is_gone);
+        let commands = machines.flat_map(|it| it.commands.iter().filter(|(id, _)| !it.killed.contains(*id)));
         commands.filter(|(id, _)| !self.attended.contains(*id)).map(|(_, (call, _))| *call).collect()
     }
 }
@@ -181,6 +184,11 @@ async fn serve(world: &World, id: &MachineId, body: &[u8]) -> Option<(Answer, St
     }
 }
 
+/// A kill is tried four times at once, so only an outage would otherwise outlast it.
+fn refused_halt(world: &World, is_halt: bool) -> Option<Fault> {
+    plant(world, is_halt, 0.8, Fault::Refuse)
+}
+
 fn note_run(world: &World, call: Mark) {
     if world.state().seen.runs.insert(call, false).is_some() {
         world.violation(format!("tool run twice: {call}"));
@@ -204,15 +212,24 @@ impl Machines for Via<Arc<World>> {
     }
 
     async fn call(&self, id: &MachineId, request: Bytes) -> Result<Option<Bytes>, PortError> {
-        if let Ok((Request::Kill { id }, _)) = wire::decode(&request) {
-            self.1.state().seen.fleet.attended.insert(id);
+        let killed = wire::decode(&request).ok().and_then(|(request, _)| match request {
+            Request::Kill { id } => Some(id),
+            _ => None,
+        });
+        let planted = refused_halt(&self.1, killed.is_some());
+        let time_left = |command| with(&self.1, id, |machine| machine.time_left(command, self.1.now()));
+        if let Some(command) = &killed
+            && time_left(command).unwrap_or_default().as_secs() <= SHORT_SECONDS
+        {
+            self.1.state().seen.fleet.attended.insert(command.clone());
         }
         let describe = || format!("{} {:.200}", id.0, String::from_utf8_lossy(&request).replace('\n', " "));
         let call = |world: Arc<World>, (id, request): (MachineId, Bytes)| async move {
             let answer = serve(&world, &id, &request).await;
             Ok(answer.map(|(answer, text)| wire::encode(&answer, text.as_bytes()).into()))
         };
-        Via::call(self, Service::Machine, describe, &(id.clone(), request.clone()), call).await
+        let call = self.repeatable(&(id.clone(), request.clone()), call);
+        self.0.call_meeting(planted, Service::Machine, describe, call).await?
     }
 
     async fn end(&self, id: &MachineId) -> Result<(), PortError> {
@@ -220,6 +237,7 @@ impl Machines for Via<Arc<World>> {
             with(&world, &id, |machine| machine.is_gone = true);
             Ok(())
         };
-        Via::call(self, Service::Machine, || format!("end {}", id.0), id, end).await
+        let (planted, end) = (refused_halt(&self.1, true), self.repeatable(id, end));
+        self.0.call_meeting(planted, Service::Machine, || format!("end {}", id.0), end).await?
     }
 }

@@ -49,7 +49,11 @@ impl<T: Clone + Send + Sync + 'static> Via<T> {
     }
 
     /// A fault may have a call take effect twice.
-    fn repeatable<A: Clone, F>(&self, argument: &A, effect: fn(T, A) -> F) -> impl Fn() -> F + use<T, A, F> {
+    pub(crate) fn repeatable<A: Clone, F>(
+        &self,
+        argument: &A,
+        effect: fn(T, A) -> F,
+    ) -> impl Fn() -> F + use<T, A, F> {
         let (port, argument) = (self.1.clone(), argument.clone());
         move || effect(port.clone(), argument.clone())
     }
@@ -81,8 +85,13 @@ impl Timers for Via<Arc<LocalQueue>> {
     async fn set(&self, timer: &Timer) -> Result<(), PortError> {
         let describe = || format!("set {timer:?}");
         let Process { world, clock, .. } = &*self.0;
-        let without = if self.0.is_delivery() { Sabotage::NoStatusRetry } else { Sabotage::NoStatusTimer };
-        if timer.alarm == Alarm::Status && world.sabotage == Some(without) {
+        let without = match timer.alarm {
+            Alarm::Status if self.0.is_delivery() => Some(Sabotage::NoStatusRetry),
+            Alarm::Status => Some(Sabotage::NoStatusTimer),
+            Alarm::Halt(_) => Some(Sabotage::NoSecondHalt),
+            _ => None,
+        };
+        if without.is_some() && world.sabotage == without {
             return Ok(());
         }
         // SQS is given a delay, which the caller works out by its own clock.
@@ -174,10 +183,15 @@ impl HttpConnector for Via<SharedHttpConnector> {
     }
 }
 
+/// In a third of the seeds, gives a chosen call a fault that chance would rarely bring.
+pub(crate) fn plant(world: &World, is_chosen: bool, chance: f64, fault: Fault) -> Option<Fault> {
+    let is_stormy = world.features.has_late_arrivals && world.state().weather.rate > 0.0;
+    (is_chosen && is_stormy && world.chance(chance)).then_some(fault)
+}
+
 /// For a status or an attachment. Left to the weather, one seldom arrives after its removal.
 fn outlasts_its_sender(world: &World, is_chosen: bool) -> Option<Fault> {
-    let is_stormy = world.features.has_late_arrivals && world.state().weather.rate > 0.0;
-    (is_chosen && is_stormy && world.chance(0.3)).then_some(Fault::DieStale)
+    plant(world, is_chosen, 0.3, Fault::DieStale)
 }
 
 /// For a runner's read of how far a remote agent has got, or of which machine a command is for.
@@ -191,8 +205,7 @@ fn overtaken_look(world: &World, request: &HttpRequest) -> Option<Fault> {
 fn refused_clearing(world: &World, method: &str, body: &[u8]) -> Option<Fault> {
     let is_end = |field: &[u8]| matches!(field, b"status=" | b"status=active");
     let is_chosen = method.ends_with(".setStatus") && body.split(|byte| *byte == b'&').any(is_end);
-    let is_stormy = world.features.has_late_arrivals && world.state().weather.rate > 0.0;
-    (is_chosen && is_stormy && world.chance(0.7)).then_some(Fault::Refuse)
+    plant(world, is_chosen, 0.7, Fault::Refuse)
 }
 
 fn note_stored(world: &World, session: SessionId, input: Input) {

@@ -63,6 +63,8 @@ pub enum Sabotage {
     NoStepOrder,
     /// A call that was given up before it had a machine cannot tell.
     NoAbandonedMark,
+    /// A machine that was out of reach is not told again to end, or to kill a command.
+    NoSecondHalt,
 }
 
 impl Sabotage {

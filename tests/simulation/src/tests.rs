@@ -98,6 +98,7 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoFence, 59, "file not removed"),
         (Sabotage::NoStepOrder, 213, "remote message twice"),
         (Sabotage::NoAbandonedMark, 88, "command left running"),
+        (Sabotage::NoSecondHalt, 2, "command left running"),
     ];
     for (sabotage, from, kind) in mutants {
         assert!(is_caught(sabotage, from, &[kind]), "{sabotage:?}");

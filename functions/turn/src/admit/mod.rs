@@ -98,6 +98,7 @@ impl Admissions {
             Alarm::Flush => inbox.dispatch(&timer.session, trace, Dispatched::Flush).await,
             Alarm::Status => self.restore_status(&timer.session, trace).await,
             Alarm::Reminder { creator, id } => self.remind(&creator, &id, timer.due).await,
+            Alarm::Halt(halt) => inbox.pass_halt(timer.session, trace, halt).await,
             Alarm::Tick => {
                 let tick = Input {
                     key: InputKey::new(format!("tick:{}", timer.due.0)),

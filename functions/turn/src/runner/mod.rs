@@ -30,7 +30,7 @@ use threadline_protocol::{
 };
 use threadline_session::Rules;
 use threadline_telemetry::Tracer;
-use threadline_tools::Services;
+use threadline_tools::{Services, Toolkit};
 use tracing::Instrument;
 
 use self::meter::Meter;
@@ -102,6 +102,13 @@ impl Runner {
         message: &Received,
         deadline: Timestamp,
     ) -> Result<(), PortError> {
+        if let Some(halt) = &wake.halt {
+            // By the last receive, the longest command has reached its time limit.
+            let halted = Toolkit::halt(&self.services, halt).await;
+            return halted.or_else(|cause| {
+                if message.receive_count < GIVE_UP_AT_RECEIVE { Err(cause) } else { Ok(()) }
+            });
+        }
         let span = tracing::info_span!("run", session = %wake.session, trace = wake.trace, turn = tracing::field::Empty);
         let meter = Arc::new(Meter::default());
         let running =

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use threadline_agent::SandboxConfig;
 use threadline_machine::wire::{self, Answer, Request};
 use threadline_ports::{Expect, MachineId, Machines, PortError, PortErrorKind, random_token};
-use threadline_protocol::{Principal, SessionId, digest};
+use threadline_protocol::{Alarm, Halt, Principal, SessionId, Timer, digest};
 
 use crate::Services;
 use crate::builtin::workspace::store::partition;
@@ -85,7 +85,7 @@ impl Machine {
                     }
                 }
             }
-            machine.end().await;
+            machine.halt_surely(services, workspace, None).await?;
         }
         let newness = match earlier {
             Some(_) => Newness::Replacement,
@@ -99,7 +99,8 @@ impl Machine {
         if let Ok(Some(_)) = recorded {
             return Ok((machine, newness));
         }
-        machine.end().await;
+        // It has run nothing, and a machine that nobody calls ends by itself.
+        _ = machine.halt(None).await;
         Err(recorded
             .err()
             .unwrap_or_else(|| PortError::conflict("start a machine", "another call started one first")))
@@ -126,11 +127,29 @@ impl Machine {
         Ok((answer, body.slice_ref(bytes)))
     }
 
-    /// A failure is only logged, since a machine that nobody calls ends by itself.
-    pub(super) async fn end(&self) {
-        if let Err(error) = self.port.end(&self.id).await {
-            tracing::warn!(%error, "could not end a machine");
+    /// Kills one command, or else ends the machine.
+    pub(super) async fn halt(&self, command: Option<&str>) -> Result<(), PortError> {
+        let Some(id) = command else { return self.port.end(&self.id).await };
+        match self.ask(&Request::Kill { id: id.to_owned() }, &[]).await {
+            Ok(_) | Err(Fault::Gone) => Ok(()),
+            Err(Fault::Failed(error)) => Err(error),
         }
+    }
+
+    /// Halts it now if it can. A machine that is out of reach must not hold up the thread, so a timer takes over.
+    pub(super) async fn halt_surely(
+        &self,
+        services: &Services,
+        workspace: &SessionId,
+        command: Option<&str>,
+    ) -> Result<(), PortError> {
+        let Err(error) = self.halt(command).await else { return Ok(()) };
+        tracing::warn!(%error, "could not halt a machine or its command, and will try again");
+        let alarm = Alarm::Halt(Halt { machine: self.id.0.clone(), command: command.map(str::to_owned) });
+        services
+            .timers
+            .set(&Timer { session: workspace.clone(), due: services.table.clock.now(), alarm })
+            .await
     }
 }
 

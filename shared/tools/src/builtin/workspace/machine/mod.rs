@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::future::try_join_all;
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use threadline_machine::wire::{Answer, Command, Ended, Limits, Request, WAIT_MAX_MS};
 use threadline_ports::{Expect, MachineId, PortError, PortErrorKind};
-use threadline_protocol::{Need, SessionId, Timestamp, text};
+use threadline_protocol::{Halt, Need, SessionId, Timestamp, text};
 use threadline_workspace::{KNOWLEDGE_FOLDER, Tree};
 
 use self::link::{Fault, Machine, Newness, unsound};
@@ -308,7 +308,7 @@ impl Call<'_> {
         let output = report::output(self.context, &output, &self.command.environment, &mut notes).await;
         notes.extend(report::newness(self.placement.newness).map(str::to_owned));
         if is_broken {
-            self.machine.end().await;
+            self.halt(None).await;
             notes.push(report::BROKEN.to_owned());
         }
         notes.extend(workspace.withheld.clone().filter(|_| self.script.command.contains("knowledge")));
@@ -316,8 +316,13 @@ impl Call<'_> {
     }
 
     async fn give_up(&self) -> ToolError {
-        _ = self.machine.ask(&Request::Kill { id: self.command.id.clone() }, &[]).await;
+        self.halt(Some(&self.command.id)).await;
         ToolError::new(report::UNREACHABLE)
+    }
+
+    /// The call has its result either way, and the command its time limit.
+    async fn halt(&self, command: Option<&str>) {
+        _ = self.machine.halt_surely(&self.context.services, &self.context.call.workspace, command).await;
     }
 }
 
@@ -333,20 +338,27 @@ impl Toolkit {
             .table
             .put((&partition(workspace), &abandoned_key(key)), &(), Some(expires), Expect::Anything)
             .await?;
-        let (machines, kill) =
-            (Machine::all_of(services, workspace).await?, Request::Kill { id: key.to_owned() });
-        for asked in join_all(machines.iter().map(|machine| machine.ask(&kill, &[]))).await {
-            // A machine that fails must not hold up the thread, and the command still has its time limit.
-            if let Err(Fault::Failed(error)) = asked {
-                tracing::warn!(%error, "could not kill a command");
-            }
-        }
-        Ok(())
+        halt_all(services, workspace, Some(key)).await
     }
 
     /// Ends a workspace's machines. Do this before the workspace is emptied, which forgets them.
     pub async fn end_machines(services: &Services, workspace: &SessionId) -> Result<(), PortError> {
-        join_all(Machine::all_of(services, workspace).await?.iter().map(Machine::end)).await;
-        Ok(())
+        halt_all(services, workspace, None).await
     }
+
+    /// Gives a machine the order that it missed.
+    pub async fn halt(services: &Services, halt: &Halt) -> Result<(), PortError> {
+        Machine::known_as(services, MachineId(halt.machine.clone()))?.halt(halt.command.as_deref()).await
+    }
+}
+
+async fn halt_all(
+    services: &Services,
+    workspace: &SessionId,
+    command: Option<&str>,
+) -> Result<(), PortError> {
+    let machines = Machine::all_of(services, workspace).await?;
+    try_join_all(machines.iter().map(|machine| machine.halt_surely(services, workspace, command)))
+        .await
+        .map(drop)
 }
