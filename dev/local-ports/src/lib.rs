@@ -94,14 +94,6 @@ impl LocalPorts {
         })
     }
 
-    /// Makes the commonest calls to the tables without the SDK. They are counted alike, but a probe's hook
-    /// sees no payload.
-    #[must_use]
-    pub fn with_shortcuts(self) -> Self {
-        let table = |sdk| Table::new(dynamodb::shortcut(&self.database, sdk, &self.probe), self.clock);
-        Self { sessions: table(&self.raw_sessions), threads: table(&self.raw_threads), ..self }
-    }
-
     pub fn queues(&self) -> [&Arc<LocalQueue>; 4] {
         [&self.turns, &self.runs, &self.deliveries, &self.timers]
     }

@@ -6,10 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tempfile::TempDir;
-use threadline_ports::{
-    Attribute, Blobs, Clock, Condition, Database, Expect, Invoke, Item, Outgoing, Query, Queue, Received,
-    SortKeys, Timers, Update,
-};
+use threadline_ports::{Blobs, Clock, Expect, Invoke, Outgoing, Queue, Received, Timers};
 use threadline_protocol::{Alarm, BlobKey, SessionId, Timer, Timestamp};
 use tokio::time::sleep;
 
@@ -253,78 +250,4 @@ async fn a_second_user_of_a_folder_shares_its_tables_and_not_its_queues() {
     server.sessions.put(("p", "s"), &7, None, Expect::Absent).await.unwrap();
     assert_eq!(visitor.sessions.get::<u8>("p", "s").await.unwrap().unwrap().value, 7);
     assert!(visitor.turns.is_empty());
-}
-
-/// One call of any kind that has a shortcut, and its outcome.
-async fn random_call(table: &dyn Database, random: &mut fastrand::Rng) -> String {
-    let [sk, other] = [(); 2].map(|()| random.u8(..12).to_string());
-    let number = random.u64(..3);
-    let conditions = [Condition::Missing("n"), Condition::Equals("n", number), Condition::Below("n", number)];
-    let if_any = Vec::from_iter(conditions.into_iter().filter(|_| random.bool()));
-    // Three of the middle size fill a page, and the largest is refused.
-    let size = random.choice([1, 350_000, 350_000, 350_000, 500_000]).unwrap();
-    let item = Item::new(("p", &sk))
-        .with("n", number)
-        .with("bytes", Attribute::Bytes(vec![7; size]))
-        .with("flag", Attribute::Flag(random.bool()));
-    let shown = |item: Item| {
-        let short = |value| match value {
-            Attribute::Bytes(bytes) => Attribute::Number(bytes.len() as u64),
-            value => value,
-        };
-        BTreeMap::from_iter(item.0.into_iter().map(|(name, value)| (name, short(value))))
-    };
-    let outcome = match random.u8(..5) {
-        0 => table.get(("p", &sk)).await.map(|found| format!("{:?}", found.map(shown))),
-        1 => table.put(item, &if_any).await.map(|written| written.to_string()),
-        2 => table.put_both(item, &if_any, Item::new(("p", &other))).await.map(|written| written.to_string()),
-        3 => {
-            let set = Vec::from_iter(random.bool().then_some(("text", other.into())));
-            let add = vec![("n", 1.into()), ("set", Attribute::TextSet(vec!["a".into()]))];
-            let update = Update { set, add, if_any, returns_old: random.bool() };
-            table.update(("p", &sk), update).await.map(|item| format!("{:?}", item.map(shown)))
-        }
-        _ => {
-            let ranges = [
-                SortKeys::All,
-                SortKeys::StartingWith("1"),
-                SortKeys::AtLeast(&sk),
-                SortKeys::Between(&sk, "5"),
-            ];
-            let query = Query {
-                sort_keys: random.choice(ranges).unwrap(),
-                descending: random.bool(),
-                limit: random.choice([None, None, Some(1), Some(8)]).unwrap(),
-                is_last: |item| item.number("n") == Some(3),
-                may_be_stale: random.bool(),
-                ..Query::of("p")
-            };
-            table
-                .query(query)
-                .await
-                .map(|items| format!("{:?}", Vec::from_iter(items.into_iter().map(shown))))
-        }
-    };
-    outcome.unwrap_or_else(|error| format!("{:?}", error.kind))
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_shortcut_answers_and_costs_the_same_as_the_sdk() {
-    let sides = [LocalPorts::in_memory(clock()), LocalPorts::in_memory(clock()).with_shortcuts()];
-    let (mut outcomes, mut most_calls) = (Vec::new(), 0);
-    for seed in 0..200 {
-        let mut seen = Vec::new();
-        for local in &sides {
-            let outcome = random_call(&*local.sessions.database, &mut fastrand::Rng::with_seed(seed)).await;
-            seen.push((outcome, local.probe.take_counts()));
-        }
-        assert_eq!(seen[0], seen[1], "seed {seed}");
-        let (outcome, counts) = seen.remove(0);
-        outcomes.push(outcome);
-        most_calls = most_calls.max(counts.total);
-    }
-    assert!(most_calls > 1, "no query took a second page");
-    for expected in ["true", "false", "None", "Bug"] {
-        assert!(outcomes.iter().any(|outcome| outcome == expected), "no call gave {expected}");
-    }
 }

@@ -15,7 +15,7 @@ mod stack;
 mod tests;
 mod timers;
 
-pub use dynamodb::{DynamoDb, Operands};
+pub use dynamodb::DynamoDb;
 pub use invoke::LambdaInvoke;
 pub use microvms::{Microvm, MicrovmApi, Microvms};
 pub use s3::{PresignedBlobs, S3Blobs};

@@ -124,13 +124,6 @@ impl<'a> Query<'a> {
             may_be_stale: false,
         }
     }
-
-    /// Adds to `items` as much of a page as is wanted, and says whether reading ends there.
-    pub fn gather(&self, items: &mut Vec<Item>, mut page: impl Iterator<Item = Item>) -> bool {
-        page.any(|found| {
-            (self.is_last)(items.push_mut(found)) || self.limit.map(usize::from) == Some(items.len())
-        })
-    }
 }
 
 /// One table's items, expired or not. A read is consistent, unless it is a scan or asks not to be. A write

@@ -41,13 +41,11 @@ pub(super) enum Consumer {
 }
 
 impl Side {
-    /// On disk it is set up as `threadline dev` does it.
     pub(super) fn local(on_disk: bool) -> Self {
         let clock = Clock::simulated(Timestamp(1_800_000_000_000));
         let dir = on_disk.then(|| TempDir::new().unwrap());
         let path = dir.as_ref().map(TempDir::path);
         let local = LocalPorts::open(path, path, clock).unwrap();
-        let local = if on_disk { local.with_shortcuts() } else { local };
         let spec = QueueSpec { name: "contract", max_receives: MAX_RECEIVES, ..QueueSpec::TURNS };
         let queue = Arc::new(LocalQueue::open(spec, path, clock, local.probe).unwrap());
         Self {

@@ -3,23 +3,22 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use threadline_local_ports::{LocalPorts, Service, Verdict};
+use threadline_local_ports::{Probe, Service, Verdict};
 use threadline_ports::settings::SettingError;
 
 use crate::Settings;
 
 const DELAYS: &str = "THREADLINE_DEV_DELAYS";
 
-/// Delays are for seeing how AWS would behave, so with them every call also does the SDK's work.
-pub(super) fn apply(settings: &Settings, local: LocalPorts) -> Result<LocalPorts, SettingError> {
-    let Some(text) = settings.get(DELAYS) else { return Ok(local.with_shortcuts()) };
+pub(super) fn inject(settings: &Settings, probe: &Probe) -> Result<(), SettingError> {
+    let Some(text) = settings.get(DELAYS) else { return Ok(()) };
     let cause = "write milliseconds by service, as dynamodb=5,sqs=10,s3=20,lambda=15,scheduler=30".into();
     let delays = parse(text).ok_or(SettingError::Invalid { name: DELAYS, cause })?;
-    local.probe.set_hook(move |call| Verdict {
+    probe.set_hook(move |call| Verdict {
         delay_before: delays.get(&call.service).copied().unwrap_or_default(),
         ..Verdict::default()
     });
-    Ok(local)
+    Ok(())
 }
 
 fn parse(text: &str) -> Option<BTreeMap<Service, Duration>> {

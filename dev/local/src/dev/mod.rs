@@ -114,7 +114,8 @@ pub async fn start(options: DevOptions) -> Result<Server, DevError> {
     let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
 
     let data = DataDir::open(data_dir)?;
-    let local = delays::apply(&settings, data.local()?)?;
+    let local = data.local()?;
+    delays::inject(&settings, &local.probe)?;
     if !settings.has(ENCRYPTION_KEY) {
         settings.set(ENCRYPTION_KEY, data.encryption_key()?);
     }

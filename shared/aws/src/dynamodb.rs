@@ -1,7 +1,5 @@
 //! The table port on DynamoDB.
 
-mod expressions;
-
 use std::collections::HashMap;
 
 use async_trait::async_trait;
@@ -14,9 +12,8 @@ use aws_sdk_dynamodb::types::{
     WriteRequest,
 };
 use futures::stream::{self, BoxStream, StreamExt};
-use threadline_ports::{Attribute, Condition, Database, Item, Key, PortError, Query, Update};
+use threadline_ports::{Attribute, Condition, Database, Item, Key, PortError, Query, SortKeys, Update};
 
-pub use self::expressions::Operands;
 use crate::sdk::sdk_error;
 
 const BATCH_WRITE_MAX_ITEMS: usize = 25;
@@ -57,10 +54,51 @@ fn item(raw: RawItem) -> Item {
     Item(raw.into_iter().filter_map(|(name, value)| Some((name, attribute(value)?))).collect())
 }
 
+/// The names and values that one request's expressions refer to. DynamoDB refuses an empty map of either.
+#[derive(Default)]
+struct Operands {
+    names: Option<HashMap<String, String>>,
+    values: Option<RawItem>,
+}
+
+impl Operands {
+    /// Every name goes by an alias, since hundreds of words are reserved.
+    fn name(&mut self, name: &str) -> String {
+        let alias = format!("#{name}");
+        self.names.get_or_insert_default().insert(alias.clone(), name.to_owned());
+        alias
+    }
+
+    fn value(&mut self, value: impl Into<Attribute>) -> String {
+        let values = self.values.get_or_insert_default();
+        let alias = format!(":v{}", values.len());
+        values.insert(alias.clone(), raw_value(value.into()));
+        alias
+    }
+
+    fn any_of(&mut self, conditions: &[Condition]) -> Option<String> {
+        let clauses = conditions.iter().map(|condition| match *condition {
+            Condition::Missing(name) => format!("attribute_not_exists({})", self.name(name)),
+            Condition::Equals(name, number) => format!("{} = {}", self.name(name), self.value(number)),
+            Condition::Below(name, number) => format!("{} < {}", self.name(name), self.value(number)),
+        });
+        clauses.reduce(|first, second| format!("{first} OR {second}"))
+    }
+
+    /// A clause such as `SET #a = :v0, #b = :v1`, or nothing.
+    fn clause(&mut self, verb: &str, joint: &str, changes: Vec<(&str, Attribute)>) -> String {
+        let changes = changes
+            .into_iter()
+            .map(|(name, value)| format!("{}{joint}{}", self.name(name), self.value(value)));
+        let changes = changes.reduce(|first, second| format!("{first}, {second}"));
+        changes.map(|changes| format!("{verb} {changes} ")).unwrap_or_default()
+    }
+}
+
 /// Each request's builder is a type of its own, with the same methods.
 macro_rules! conditional {
     ($request:expr, $operands:expr, $conditions:expr) => {{
-        let mut operands = $operands;
+        let mut operands: Operands = $operands;
         $request
             .set_condition_expression(operands.any_of($conditions))
             .set_expression_attribute_names(operands.names)
@@ -88,7 +126,7 @@ impl DynamoDb {
     fn put_in_transaction(&self, item: Item, if_any: &[Condition]) -> TransactWriteItem {
         let put = conditional!(
             Put::builder().table_name(&self.name).set_item(raw(item)),
-            Operands::new(raw_value),
+            Operands::default(),
             if_any
         );
         TransactWriteItem::builder().put(put.build().expect("the table and item are set")).build()
@@ -113,8 +151,7 @@ impl Database for DynamoDb {
 
     async fn put(&self, item: Item, if_any: &[Condition]) -> Result<bool, PortError> {
         let request = self.client.put_item().table_name(&self.name).set_item(raw(item));
-        Ok(written("PutItem", conditional!(request, Operands::new(raw_value), if_any).send().await)?
-            .is_some())
+        Ok(written("PutItem", conditional!(request, Operands::default(), if_any).send().await)?.is_some())
     }
 
     async fn put_both(&self, first: Item, if_any: &[Condition], second: Item) -> Result<bool, PortError> {
@@ -124,25 +161,37 @@ impl Database for DynamoDb {
     async fn add_unless(&self, item: Item, other: Key<'_>) -> Result<bool, PortError> {
         let missing = [Condition::Missing("pk")];
         let check = ConditionCheck::builder().table_name(&self.name).set_key(raw(Item::new(other)));
-        let check = conditional!(check, Operands::new(raw_value), &missing).build().expect("all is set");
+        let check = conditional!(check, Operands::default(), &missing).build().expect("all is set");
         let check = TransactWriteItem::builder().condition_check(check).build();
         self.transact([check, self.put_in_transaction(item, &missing)]).await
     }
 
-    async fn update(&self, key: Key<'_>, mut update: Update) -> Result<Option<Item>, PortError> {
-        let mut operands = Operands::new(raw_value);
-        let expression = operands.changes(&mut update);
+    async fn update(&self, key: Key<'_>, update: Update) -> Result<Option<Item>, PortError> {
+        let mut operands = Operands::default();
+        let expression = operands.clause("SET", " = ", update.set) + &operands.clause("ADD", " ", update.add);
         let request = self.client.update_item().table_name(&self.name).set_key(raw(Item::new(key)));
         let returned = if update.returns_old { ReturnValue::AllOld } else { ReturnValue::AllNew };
-        let request = request.update_expression(expression).return_values(returned);
+        let request = request.update_expression(expression.trim_end()).return_values(returned);
         let output = written("UpdateItem", conditional!(request, operands, &update.if_any).send().await)?;
         Ok(output.map(|output| item(output.attributes.unwrap_or_default())))
     }
 
     async fn query(&self, query: Query<'_>) -> Result<Vec<Item>, PortError> {
-        let mut operands = Operands::new(raw_value);
+        let mut operands = Operands::default();
+        let partition = format!("pk = {}", operands.value(query.pk.to_owned()));
+        let condition = match query.sort_keys {
+            SortKeys::All => partition,
+            SortKeys::StartingWith(prefix) => {
+                format!("{partition} AND begins_with(sk, {})", operands.value(prefix.to_owned()))
+            }
+            SortKeys::AtLeast(first) => format!("{partition} AND sk >= {}", operands.value(first.to_owned())),
+            SortKeys::Between(first, last) => {
+                let [first, last] = [first, last].map(|key| operands.value(key.to_owned()));
+                format!("{partition} AND sk BETWEEN {first} AND {last}")
+            }
+        };
         let request = (self.client.query().table_name(&self.name).consistent_read(!query.may_be_stale))
-            .key_condition_expression(operands.keys(&query))
+            .key_condition_expression(condition)
             .set_expression_attribute_values(operands.values)
             .scan_index_forward(!query.descending)
             .set_limit(query.limit.map(Into::into));
@@ -151,9 +200,15 @@ impl Database for DynamoDb {
         loop {
             let page = request.clone().set_exclusive_start_key(start).send().await;
             let page = page.map_err(|error| sdk_error("Query", &error))?;
-            let is_done = query.gather(&mut items, page.items.into_iter().flatten().map(item));
+            for found in page.items.unwrap_or_default() {
+                if (query.is_last)(items.push_mut(item(found)))
+                    || query.limit.map(usize::from) == Some(items.len())
+                {
+                    return Ok(items);
+                }
+            }
             start = page.last_evaluated_key;
-            if is_done || start.is_none() {
+            if start.is_none() {
                 return Ok(items);
             }
         }
@@ -181,13 +236,15 @@ impl Database for DynamoDb {
 
     async fn delete_if(&self, key: Key<'_>, if_any: &[Condition]) -> Result<bool, PortError> {
         let request = self.client.delete_item().table_name(&self.name).set_key(raw(Item::new(key)));
-        Ok(written("DeleteItem", conditional!(request, Operands::new(raw_value), if_any).send().await)?
-            .is_some())
+        Ok(written("DeleteItem", conditional!(request, Operands::default(), if_any).send().await)?.is_some())
     }
 
-    fn scan(&self, prefixes: Key<'_>) -> BoxStream<'static, Result<Item, PortError>> {
-        let mut operands = Operands::new(raw_value);
-        let filter = operands.starting_with(prefixes);
+    fn scan(&self, (pk, sk): Key<'_>) -> BoxStream<'static, Result<Item, PortError>> {
+        let mut operands = Operands::default();
+        let prefixes = [("pk", pk), ("sk", sk)].into_iter().filter(|(_, prefix)| !prefix.is_empty());
+        let clauses = prefixes
+            .map(|(key, prefix)| format!("begins_with({key}, {})", operands.value(prefix.to_owned())));
+        let filter = clauses.reduce(|first, second| format!("{first} AND {second}"));
         let request = self.client.scan().table_name(&self.name).set_filter_expression(filter);
         let mut items =
             request.set_expression_attribute_values(operands.values).into_paginator().items().send();

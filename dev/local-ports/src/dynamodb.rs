@@ -1,7 +1,5 @@
 //! A stand-in for DynamoDB: the real SDK client, whose HTTP requests go straight into dynoxide.
 
-mod shortcut;
-
 use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
@@ -39,14 +37,10 @@ use serde_json::json;
 use threadline_aws::DynamoDb;
 use threadline_ports::{Clock, PortError};
 
-use self::shortcut::Shortcut;
-use crate::probe::Judged;
 use crate::{Call, Probe, Service};
 
 /// Without a limit, dynoxide loads all that is left for each page of 1 MB, which takes quadratic time.
 const PAGE_ITEMS: usize = 128;
-/// Asks what a call cost.
-const TOTAL: &str = "TOTAL";
 
 pub(crate) fn open(dir: Option<&Path>, clock: Clock) -> dynoxide::Result<Database> {
     let Some(dir) = dir else { return Database::memory_with_clock(Arc::new(SweepClock(clock))) };
@@ -58,7 +52,7 @@ pub(crate) fn open(dir: Option<&Path>, clock: Clock) -> dynoxide::Result<Databas
 }
 
 /// Gives a client for one table, and creates the table if it is new.
-pub(crate) fn table(database: &Database, name: &str, probe: &Probe) -> dynoxide::Result<DynamoDb> {
+pub(crate) fn table(database: &Database, name: &'static str, probe: &Probe) -> dynoxide::Result<DynamoDb> {
     if database.get_table_metadata(name)?.is_none() {
         let definition = json!({
             "TableName": name,
@@ -76,7 +70,8 @@ pub(crate) fn table(database: &Database, name: &str, probe: &Probe) -> dynoxide:
         database.update_time_to_live(parse(&ttl.to_string())?)?;
     }
 
-    let connector = SharedHttpConnector::new(InProcess::new(database, name, probe));
+    let connector =
+        SharedHttpConnector::new(InProcess { database: database.clone(), name, probe: probe.clone() });
     // With no network between the two, there is nothing to sign, label, resolve, time out or retry.
     // An injected fault therefore stands for a call whose every attempt failed.
     let config = aws_sdk_dynamodb::Config::builder()
@@ -90,10 +85,6 @@ pub(crate) fn table(database: &Database, name: &str, probe: &Probe) -> dynoxide:
         .timeout_config(TimeoutConfig::disabled())
         .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
     Ok(DynamoDb { client: aws_sdk_dynamodb::Client::from_conf(config.build()), name: name.into() })
-}
-
-pub(crate) fn shortcut(database: &Database, sdk: &DynamoDb, probe: &Probe) -> Shortcut {
-    Shortcut { server: InProcess::new(database, &sdk.name, probe), sdk: sdk.clone() }
 }
 
 #[derive(Debug)]
@@ -153,13 +144,13 @@ impl dynoxide::storage_backend::Clock for SweepClock {
 #[derive(Clone)]
 struct InProcess {
     database: Database,
-    name: Arc<str>,
+    name: &'static str,
     probe: Probe,
 }
 
 impl fmt::Debug for InProcess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
+        f.write_str(self.name)
     }
 }
 
@@ -173,14 +164,6 @@ impl HttpConnector for InProcess {
 }
 
 impl InProcess {
-    fn new(database: &Database, name: &str, probe: &Probe) -> Self {
-        Self { database: database.clone(), name: name.into(), probe: probe.clone() }
-    }
-
-    fn judge(&self, operation: &'static str, payload: &str) -> Judged {
-        self.probe.judge(&Call { service: Service::DynamoDb, operation, resource: &self.name, payload })
-    }
-
     async fn answer(&self, request: &HttpRequest) -> Result<HttpResponse, PortError> {
         let target = request.headers().get("x-amz-target").and_then(|target| target.rsplit('.').next());
         let &(operation, execute) =
@@ -189,7 +172,8 @@ impl InProcess {
             })?;
         let payload = str::from_utf8(request.body().bytes().unwrap_or_default()).unwrap_or_default();
 
-        let judged = self.judge(operation, payload);
+        let judged =
+            self.probe.judge(&Call { service: Service::DynamoDb, operation, resource: self.name, payload });
         // On AWS a runner tidies up on one machine while its reply is posted from another. Here they share a
         // thread, so a batch, which is how it tidies, lets all other work that is ready go first.
         if operation == "BatchWriteItem" {
@@ -246,7 +230,7 @@ macro_rules! operation {
     ($name:literal, $access:ident, $request:ty, $($method:ident).+ $(, $flatten:ident)?) => {
         ($name, |server, payload| {
             let mut request: $request = parse(payload)?;
-            request.return_consumed_capacity = Some(TOTAL.into());
+            request.return_consumed_capacity = Some("TOTAL".into());
             let mut response = server.$($method).+(request)?;
             server.bill(Access::$access, response.consumed_capacity.take().into_iter()$(.$flatten())?);
             serde_json::to_string(&response).map_err(|error| DynoxideError::InternalServerError(error.to_string()))
