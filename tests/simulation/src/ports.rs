@@ -183,29 +183,29 @@ impl HttpConnector for Via<SharedHttpConnector> {
     }
 }
 
-/// In a third of the seeds, gives a chosen call a fault that chance would rarely bring.
+/// While faults are at work, gives a chosen call one that chance would rarely bring.
 pub(crate) fn plant(world: &World, is_chosen: bool, chance: f64, fault: Fault) -> Option<Fault> {
-    let is_stormy = world.features.has_late_arrivals && world.state().weather.rate > 0.0;
+    let is_stormy = world.state().weather.rate > 0.0;
     (is_chosen && is_stormy && world.chance(chance)).then_some(fault)
 }
 
 /// For a status or an attachment. Left to the weather, one seldom arrives after its removal.
 fn outlasts_its_sender(world: &World, is_chosen: bool) -> Option<Fault> {
-    plant(world, is_chosen, 0.3, Fault::DieStale)
+    plant(world, is_chosen && world.features.has_late_arrivals, 0.3, Fault::DieStale)
 }
 
 /// For a runner's read of how far a remote agent has got, or of which machine a command is for.
 fn overtaken_look(world: &World, request: &HttpRequest) -> Option<Fault> {
     let has = |text| stored::body_has(request, text);
     let is_read = (has("\"remote#") || has("\"machine#")) && has("\"ConsistentRead\"") && has("\"Key\"");
-    (is_read && world.state().weather.rate > 0.0 && world.chance(0.1)).then_some(Fault::SlowStale)
+    plant(world, is_read, 0.1, Fault::SlowStale)
 }
 
 /// For the call that ends a status. Most are made twice, or beside a post that ends it too.
 fn refused_clearing(world: &World, method: &str, body: &[u8]) -> Option<Fault> {
     let is_end = |field: &[u8]| matches!(field, b"status=" | b"status=active");
     let is_chosen = method.ends_with(".setStatus") && body.split(|byte| *byte == b'&').any(is_end);
-    plant(world, is_chosen, 0.7, Fault::Refuse)
+    plant(world, is_chosen && world.features.has_late_arrivals, 0.7, Fault::Refuse)
 }
 
 fn note_stored(world: &World, session: SessionId, input: Input) {

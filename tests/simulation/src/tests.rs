@@ -94,11 +94,11 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoUnconfirmed, 285, "remote message twice"),
         (Sabotage::NoRefreshLease, 17, "refresh token spent twice"),
         (Sabotage::NoSecondVisit, 17, "sign-in lost"),
-        (Sabotage::NoSecondLook, 1, "invalid history"),
+        (Sabotage::NoSecondLook, 2, "invalid history"),
         (Sabotage::NoFence, 59, "file not removed"),
         (Sabotage::NoStepOrder, 213, "remote message twice"),
-        (Sabotage::NoAbandonedMark, 88, "command left running"),
-        (Sabotage::NoSecondHalt, 2, "command left running"),
+        (Sabotage::NoAbandonedMark, 616, "command left running"),
+        (Sabotage::NoSecondHalt, 472, "command left running"),
     ];
     for (sabotage, from, kind) in mutants {
         assert!(is_caught(sabotage, from, &[kind]), "{sabotage:?}");
