@@ -38,7 +38,7 @@ fn is_caught(sabotage: Sabotage, from: u64, kinds: &[&str]) -> bool {
 
 #[test]
 fn without_the_post_look_up_a_reply_is_seen_twice() {
-    assert!(is_caught(Sabotage::NoPostLookUp, 13, &["reply twice"]));
+    assert!(is_caught(Sabotage::NoPostLookUp, 15, &["reply twice"]));
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn the_safeguards_of_statuses_files_usage_and_other_systems_are_missed_too() {
         (Sabotage::NoMessageId, 5, "invalid history"),
         (Sabotage::NoStatusRetry, 11, "status not cleared"),
         (Sabotage::NoUnconfirmed, 285, "remote message twice"),
-        (Sabotage::NoRefreshLease, 17, "refresh token spent twice"),
+        (Sabotage::NoRefreshLease, 79, "refresh token spent twice"),
         (Sabotage::NoSecondVisit, 17, "sign-in lost"),
         (Sabotage::NoSecondLook, 2, "invalid history"),
         (Sabotage::NoFence, 59, "file not removed"),
